@@ -1,0 +1,5 @@
+"""`python -m nnc` is the `nnc` command."""
+
+from nnc.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""Linear algebra."""
+
+from typing import TYPE_CHECKING, Any
+
+from nnc.commands.examples import any_shape
+from nnc.registry.declare import register_backend, register_command
+from nnc.registry.dtypes import DTYPES, FLOATS
+from nnc.registry.errors import ShapeError
+from nnc.registry.inference import SlotSpecs
+from nnc.registry.rules import Rule, needs
+from nnc.registry.specs import Dimension, TensorSpec
+
+if TYPE_CHECKING:
+    from random import Random
+
+
+def _smaller(rows: Dimension, columns: Dimension) -> Dimension:
+    if isinstance(rows, int) and isinstance(columns, int):
+        return min(rows, columns)
+    return rows if rows == columns else f"min({rows},{columns})"
+
+
+def _factor_specs(inputs: SlotSpecs, _: SlotSpecs) -> list[TensorSpec]:
+    x = inputs.required(0)
+    if len(x.shape) < 2:
+        raise ShapeError(f"input x has shape {x.shape}, but must be a matrix or a batch of them")
+    *batch, rows, columns = x.shape
+    rank = _smaller(rows, columns)
+    dtype = x.dtype if x.dtype in FLOATS else "float64"
+    return [TensorSpec((*batch, *end), dtype) for end in ([rank], [rows, rank], [rank, columns])]
+
+
+def _example(random: "Random") -> tuple[list[TensorSpec], dict[str, Any]]:
+    return [TensorSpec(any_shape(random, min_rank=2)[:4], random.choice(DTYPES))], {}
+
+
+@register_command(
+    inputs="x",
+    outputs="s u? vh?",
+    tensor_auto=_factor_specs,
+    output_switch="compute_uv",
+    example=_example,
+)
+def svd_forward() -> Rule:
+    """The singular values s of each matrix, and the reduced factors: x = u @ diag(s) @ vh."""
+    return needs("x", gives="s") | needs("x", gives="s u vh")
+
+
+register_backend(svd_forward, "cpu")("nnc.commands.linalg.kernels:svd")

@@ -1,0 +1,1 @@
+"""Command records and all that follows from them without running anything. Never imports NumPy."""

@@ -1,0 +1,53 @@
+"""The implementations of a command."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import attrs
+
+from nnc.registry.errors import BackendError
+
+
+@attrs.frozen(eq=False)
+class Backend:
+    """One way to run a command."""
+
+    name: str
+    device: str
+    dtypes: tuple[str, ...]
+    """The element types that it takes in any slot."""
+    source: Any
+    """The kernel, or `"module:attribute"` to import it from on first use."""
+    priority: int
+    origin: str
+    """The file and line that registered it."""
+
+    def load(self) -> Any:
+        """The kernel."""
+        if not isinstance(self.source, str):
+            return self.source
+        from pkgutil import resolve_name  # slow to import, and validation never needs it
+
+        try:
+            return resolve_name(self.source)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise BackendError(f"backend {self.name} cannot load {self.source}: {error}") from error
+
+
+def choose_backend(
+    backends: Sequence[Backend], dtypes: Iterable[str], name: str | None, device: str
+) -> Backend:
+    """The backend of that name, or else the first for `device` that takes all of `dtypes`."""
+    if not backends:
+        raise BackendError("no backend is registered; add one with nnc.register_backend")
+    offered = [b for b in backends if (b.device == device if name is None else b.name == name)]
+    if not offered:
+        wanted = f"runs on {device!r}" if name is None else f"is named {name!r}"
+        known = ", ".join(backend.name for backend in backends)
+        raise BackendError(f"no backend {wanted}; the backends are: {known}")
+    needed = set(dtypes)
+    for backend in offered:
+        if needed.issubset(backend.dtypes):
+            return backend
+    takes = "; ".join(f"{backend.name} takes {', '.join(backend.dtypes)}" for backend in offered)
+    raise BackendError(f"no backend takes {' with '.join(sorted(needed))}: {takes}")

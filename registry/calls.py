@@ -1,0 +1,160 @@
+"""The one general path: it checks a call's masks, parameters, shapes and types."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import attrs
+
+from nnc.registry.dtypes import FLOATS, INTEGERS
+from nnc.registry.errors import ArgumentError, DTypeError, Error, MaskError, ShapeError
+from nnc.registry.flags import Flags
+from nnc.registry.inference import SlotSpecs
+from nnc.registry.masks import bits, check_slot_count, checked_mask, mask_of, run
+from nnc.registry.parameters import bind_params
+from nnc.registry.reasons import explain
+from nnc.registry.shapes import may_equal
+from nnc.registry.slots import Slots
+from nnc.registry.specs import TensorSpec, promote, spec_of
+
+if TYPE_CHECKING:
+    from nnc.registry.command import Command
+
+Outputs = Sequence[Any] | int | None
+"""Tensors to write into, a mask of the outputs to make, or None for the widest valid mask."""
+
+
+class Call(NamedTuple):
+    """A call that has passed every check that needs no values."""
+
+    command: "Command"
+    arity: int
+    inputs: SlotSpecs
+    outputs: SlotSpecs
+    input_mask: int
+    """The present inputs, with slot 0 among them if `None` there stands for ones."""
+    output_mask: int
+    params: Mapping[str, Any]
+
+    def reads(self, specs_only: int = 0) -> int:
+        """The inputs whose values are read, when those in `specs_only` have none."""
+        valued = self.input_mask & ~specs_only
+        return self.command.reads.needed(self.input_mask, valued, self.output_mask, self.arity)
+
+    def input_dtypes(self) -> list[str | None]:
+        """The type in which each input reaches the kernel. Python numbers get theirs here."""
+        indices = set(bits(self.command.index_mask(self.arity)))
+        operands = [spec for slot, spec in enumerate(self.inputs) if slot not in indices]
+        number = promote(operands)
+        results = [spec for spec in self.outputs if spec]
+        if number not in FLOATS and results and all(spec.dtype in FLOATS for spec in results):
+            number = promote(results)
+        return [
+            spec and (number if spec.weak and slot not in indices else spec.dtype)
+            for slot, spec in enumerate(self.inputs)
+        ]
+
+
+def resolve(
+    command: "Command", inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]
+) -> Call:
+    """Check a call and infer its outputs. Errors do not name the command: the caller adds it."""
+    if not isinstance(inputs, list | tuple):
+        raise ArgumentError(
+            f"inputs must be a list with an entry for each slot, not {type(inputs).__name__}"
+        )
+    given: Sequence[Any] = ()
+    wanted = None
+    if isinstance(outputs, list | tuple):
+        given, wanted = outputs, mask_of(entry is not None for entry in outputs)
+    elif getattr(outputs, "ndim", 0):
+        raise ArgumentError("outputs must be a list of arrays or a mask, not a bare array")
+    elif outputs is not None:
+        wanted = checked_mask(outputs, "outputs")
+    check_slot_count(max(len(inputs), len(given)), "the call")
+
+    arity = max(
+        command.inputs.arity_for(len(inputs)),
+        command.outputs.arity_for(len(given) or (wanted or 0).bit_length()),
+    )
+    if wanted is None and not arity and command.is_backward and command.outputs.groups:
+        # A list that names no forward input still asks for one gradient, if it can have it.
+        arity = int(command.validator.widest(_input_mask(command, inputs, 1), 1) is not None)
+    input_mask = _input_mask(command, inputs, arity)
+    output_mask = _checked_outputs(command, input_mask, wanted, arity)
+
+    input_specs = _specs(inputs, "input", command.inputs, arity)
+    given_specs = _specs(given, "output", command.outputs, arity)
+    _check_dtypes(command, input_specs)
+    bound = bind_params(command.params, params)
+    inferred = command.infer(input_specs, given_specs, **bound)
+    output_specs = _settle_outputs(inferred, input_specs, given_specs, output_mask)
+    return Call(command, arity, input_specs, output_specs, input_mask, output_mask, bound)
+
+
+def _input_mask(command: "Command", inputs: Sequence[Any], arity: int) -> int:
+    mask = mask_of(entry is not None for entry in command.inputs.spread(inputs, arity))
+    return mask | (Flags.NULL_IS_ONES in command.flags) & run(command.inputs.count(arity))
+
+
+def _checked_outputs(command: "Command", inputs: int, outputs: int | None, arity: int) -> int:
+    validator = command.validator
+    if outputs is None:
+        outputs = validator.widest(inputs, arity)
+    if outputs is None:
+        outputs = run(command.outputs.count(arity))
+    if not validator.accepts(inputs, outputs, arity):
+        raise MaskError(explain(validator, inputs, outputs, arity))
+    return outputs
+
+
+def _specs(values: Sequence[Any], side: str, slots: Slots, arity: int) -> SlotSpecs:
+    specs: list[TensorSpec | None] = []
+    try:
+        for value in slots.spread(values, arity):
+            specs.append(None if value is None else spec_of(value))  # noqa: PERF401
+    except Error as error:
+        raise type(error)(f"{side} {slots.names(arity)[len(specs)]}: {error}") from None
+    return SlotSpecs.of(specs, side, slots, arity)
+
+
+def _check_dtypes(command: "Command", inputs: SlotSpecs) -> None:
+    indices = set(bits(command.index_mask(inputs.arity)))
+    for slot, spec in enumerate(inputs):
+        allowed = INTEGERS if slot in indices else command.dtypes
+        if spec and spec.dtype not in allowed and (slot in indices or not spec.weak):
+            raise DTypeError(
+                f"{inputs.label(slot)} is {spec.dtype}, but must be one of {', '.join(allowed)}"
+            )
+
+
+def _settle_outputs(
+    inferred: Sequence[TensorSpec | None], inputs: SlotSpecs, given: SlotSpecs, wanted: int
+) -> SlotSpecs:
+    if not isinstance(inferred, list | tuple) or len(inferred) != len(given):
+        raise ShapeError(f"tensor-auto must return a list of {len(given)} specs, one per output")
+    tag = _format_tag(inputs, given)
+    specs: list[TensorSpec | None] = [None] * len(given)
+    for slot in bits(wanted):
+        spec, target = inferred[slot], given[slot]
+        if spec and target and not may_equal(spec.shape, target.shape):
+            raise ShapeError(
+                f"{given.label(slot)} has shape {target.shape}, but the result has {spec.shape}"
+            )
+        if spec and target and spec.dtype != target.dtype:
+            raise DTypeError(
+                f"{given.label(slot)} is {target.dtype}, but the result is {spec.dtype}"
+            )
+        if spec and (spec.weak or (tag and not spec.format)):
+            spec = attrs.evolve(spec, format=spec.format or tag, weak=False)
+        specs[slot] = spec
+    return SlotSpecs.of(specs, given.side, given.slots, given.arity)
+
+
+def _format_tag(*sides: SlotSpecs) -> str | None:
+    tag = None
+    for side in sides:
+        for slot, spec in enumerate(side):
+            if spec and spec.format and tag not in (None, spec.format):
+                raise ShapeError(f"{side.label(slot)} is {spec.format}, but another slot is {tag}")
+            tag = tag or (spec.format if spec else None)
+    return tag

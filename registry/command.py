@@ -1,0 +1,199 @@
+"""The record of one command."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from nnc.registry.backends import Backend, choose_backend
+from nnc.registry.calls import Call, Outputs, resolve
+from nnc.registry.errors import ArgumentError, Error
+from nnc.registry.flags import Flags
+from nnc.registry.inference import TensorAuto
+from nnc.registry.masks import check_slot_count, checked_arity
+from nnc.registry.parameters import Param
+from nnc.registry.reads import Reads
+from nnc.registry.slots import Slots
+from nnc.registry.specs import TensorSpec
+from nnc.registry.validators import Validator
+
+if TYPE_CHECKING:
+    from random import Random
+
+    from nnc.registry.catalog import Registry
+
+Planner = Callable[[int, int], tuple[int, int, int]]
+"""`(wanted, arity) -> (inputs, outputs, reads)`."""
+Reference = Callable[..., Sequence[Any]]
+"""`(xp, inputs, **params) -> outputs`, in the arithmetic of the module `xp`."""
+Example = Callable[["Random"], tuple[Sequence[TensorSpec | None], Mapping[str, Any]]]
+"""Draws the input specs and the parameters of a valid call."""
+UlpBound = float | Callable[[str, str, int], float] | None
+"""A number, or `(output name, dtype, arity) -> number`. 0.5 is correctly rounded."""
+
+_CALLS_KEPT = 512
+_WIDEST_CALL_KEPT = 64
+_SPEC_OR_NONE = frozenset({TensorSpec, type(None)})
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Command:
+    """All that nnc knows of a command. `register_command` makes one and describes the fields."""
+
+    name: str
+    doc: str
+    inputs: Slots
+    outputs: Slots
+    flags: Flags
+    validator: Validator
+    infer: TensorAuto
+    params: Mapping[str, Param]
+    reads: Reads
+    dtypes: tuple[str, ...]
+    backward_name: str | None
+    no_gradient: str
+    indices: Mapping[str, str]
+    inplace: Mapping[str, str]
+    elementwise: bool
+    output_switch: str | None
+    planner: Planner | None
+    onnx: str | None
+    reference: Reference | None
+    domain: Mapping[str, tuple[float, float]]
+    ulp: UlpBound
+    example: Example | None
+    registry: "Registry"
+    origin: str
+    """The file and line of the declaration."""
+    declared_as: tuple[str, str]
+    """The module and name of the decorated function, by which the record pickles."""
+    _calls: dict[object, Call] = attrs.field(factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return f"<Command {self.name}({self.inputs}) -> {self.outputs}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (*self.declared_as, self.name if self.registry.is_default else None)
+
+    @property
+    def is_backward(self) -> bool:
+        """Whether this command computes another's gradients."""
+        return self.name.endswith("_backward")
+
+    @property
+    def stem(self) -> str:
+        """The name without `_forward` or `_backward`."""
+        return self.name.rpartition("_")[0]
+
+    @property
+    def variadic(self) -> bool:
+        """Whether any slot is repeated."""
+        return self.validator.variadic
+
+    @property
+    def backward(self) -> "Command | None":
+        """The command that computes this one's gradients."""
+        return self.registry.find(self.backward_name) if self.backward_name else None
+
+    @property
+    def forward(self) -> "Command | None":
+        """The command whose gradients this one computes."""
+        owners = (c for c in self.registry.loaded() if c.backward_name == self.name)
+        return next(owners, None)
+
+    @property
+    def backends(self) -> tuple[Backend, ...]:
+        """The registered backends, the preferred first."""
+        return self.registry.backends_of(self)
+
+    def backend_for(
+        self, dtypes: Iterable[str], name: str | None = None, device: str = "cpu"
+    ) -> Backend:
+        """The backend that runs a call with these element types."""
+        try:
+            return choose_backend(self.backends, dtypes, name, device)
+        except Error as error:
+            raise self.blame(error) from None
+
+    def bitmask(self, inputs: int, outputs: int, arity: int | None = None) -> bool:
+        """The bare verdict on two masks, for hot loops."""
+        return inputs >= 0 and outputs >= 0 and self.validator.accepts(inputs, outputs, arity)
+
+    def tensor_auto(
+        self, inputs: Sequence[Any], outputs: Outputs = None, **params: Any
+    ) -> tuple[TensorSpec | None, ...]:
+        """The spec of each output slot, None where it is absent. Arguments are as in `execute`."""
+        return self.resolve(inputs, outputs, params).outputs
+
+    def resolve(self, inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]) -> Call:
+        """Check a call's masks, parameters, shapes and types, and infer its outputs."""
+        key = None
+        if (
+            not params
+            and (outputs is None or type(outputs) is int)
+            and type(inputs) in (list, tuple)
+            and len(inputs) <= _WIDEST_CALL_KEPT
+            and _SPEC_OR_NONE.issuperset(map(type, inputs))
+        ):
+            key = (outputs, *inputs)
+            if (call := self._calls.get(key)) is not None:
+                return call
+        try:
+            call = resolve(self, inputs, outputs, params)
+        except Error as error:
+            raise self.blame(error) from None
+        if key is not None:
+            if len(self._calls) >= _CALLS_KEPT:
+                self._calls.clear()
+            self._calls[key] = call
+        return call
+
+    def blame(self, error: Error) -> Error:
+        """`error`, with this command's name in front of its message."""
+        if not str(error).startswith(f"{self.name}: "):
+            error.args = (f"{self.name}: {error}",)
+        return error
+
+    def checked_arity(self, arity: Any) -> int:
+        """`arity` as this command's count of repeated slots."""
+        count = checked_arity(arity, self.name)
+        if self.variadic:
+            check_slot_count(self.inputs.count(count), f"{self.name}: arity")
+            return count
+        operands = (self.outputs if self.is_backward else self.inputs).count()
+        if count != operands:
+            raise ArgumentError(f"{self.name}: its arity is always {operands}, not {count}")
+        return 0
+
+    def index_mask(self, arity: int = 0) -> int:
+        """The inputs that hold indices."""
+        return self.inputs.mask(self.indices, arity) if self.indices else 0
+
+    def gradient_mask(self, arity: int = 0) -> int:
+        """The inputs that have a gradient."""
+        if self.backward is None:
+            return 0
+        without = self.inputs.mask(self.no_gradient, arity) | self.index_mask(arity)
+        return self.inputs.mask(self.inputs.declared, arity) & ~without
+
+    def reusable_inputs(self, output: int, arity: int = 0) -> int:
+        """The inputs whose very tensor the output in slot `output` may be, at no extra memory."""
+        if Flags.INPLACE in self.flags:
+            return self.inputs.mask(self.inputs.declared, arity)
+        reusable = 0
+        for outputs, inputs in self.inplace.items():
+            if self.outputs.mask(outputs, arity) >> output & 1:
+                reusable |= self.inputs.mask(inputs, arity)
+        return reusable
+
+    def ulp_bound(self, output: str, dtype: str, arity: int = 0) -> float | None:
+        """The most ULP by which the named output may be off, if the command states it."""
+        return self.ulp(output, dtype, arity) if callable(self.ulp) else self.ulp
+
+
+def _restore(module: str, attribute: str, default_name: str | None) -> Any:
+    declaring = import_module(module)
+    if default_name is None:
+        return getattr(declaring, attribute)
+    return import_module("nnc.registry.catalog").get_command(default_name)

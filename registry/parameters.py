@@ -1,0 +1,59 @@
+"""A command's typed, hashable parameters."""
+
+import numbers
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import attrs
+
+from nnc.registry.errors import ArgumentError, Error
+
+_ACCEPTED: dict[object, type] = {int: numbers.Integral, float: numbers.Real, bool: bool, str: str}
+
+
+@attrs.frozen
+class Param:
+    """A parameter of a command. It is required unless it has a default.
+
+    `type` is `int`, `float`, `bool` or `str`, or a function that checks a value and returns it
+    in a hashable form.
+    """
+
+    type: Callable[[Any], Hashable]
+    default: Any = attrs.NOTHING
+
+    @property
+    def required(self) -> bool:
+        """Whether a call must give a value."""
+        return self.default is attrs.NOTHING
+
+    def convert(self, value: Any) -> Hashable:
+        """`value` as the command receives it."""
+        if value is None and self.default is None:
+            return None
+        accepted = _ACCEPTED.get(self.type)
+        if accepted and (
+            not isinstance(value, accepted) or isinstance(value, bool) != (accepted is bool)
+        ):
+            raise TypeError(f"expected {self.type.__name__}, not {type(value).__name__}")
+        converted = self.type(value)
+        hash(converted)
+        return converted
+
+
+def bind_params(declared: Mapping[str, Param], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A checked value for every declared parameter, in the declared order."""
+    for name in given:
+        if name not in declared:
+            known = ", ".join(declared) or "none"
+            raise ArgumentError(f"no parameter is named {name!r}; the parameters are: {known}")
+    bound = {}
+    for name, param in declared.items():
+        if name not in given and param.required:
+            raise ArgumentError(f"parameter {name} is missing")
+        try:
+            bound[name] = param.convert(given.get(name, param.default))
+        except (TypeError, ValueError, OverflowError) as error:
+            kind = type(error) if isinstance(error, Error) else ArgumentError
+            raise kind(f"parameter {name}: {error}") from None
+    return bound

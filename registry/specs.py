@@ -1,0 +1,90 @@
+"""A tensor without its values."""
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import attrs
+
+from nnc.registry.dtypes import FLOATS, dtype_name, promote_all
+from nnc.registry.errors import DTypeError, LimitError, ShapeError
+
+Dimension = int | str
+Shape = tuple[Dimension, ...]
+
+FORMATS = ("NCHW", "NHWC", "CHWN")
+MAX_RANK = 64
+MAX_DIMENSION = 2**63 - 1
+
+
+def as_shape(shape: Any) -> Shape:
+    """A checked shape, from a size or a sequence of sizes and names."""
+    if isinstance(shape, str | bytes):
+        raise ShapeError(f"a shape is a sequence such as ('n', 2), not {shape!r}")
+    try:
+        dimensions = tuple(shape)
+    except TypeError:
+        dimensions = (shape,)
+    if len(dimensions) > MAX_RANK:
+        raise LimitError(f"rank {len(dimensions)} is past the limit of {MAX_RANK}")
+    return tuple([_as_dimension(dimension) for dimension in dimensions])
+
+
+def _as_dimension(dimension: Any) -> Dimension:
+    if isinstance(dimension, str) and dimension:
+        return str(dimension)
+    try:
+        size = operator.index(dimension)
+    except TypeError:
+        size = -1
+    if size > MAX_DIMENSION:
+        raise LimitError("a dimension is past the limit of 2**63 - 1")
+    if size < 0 or isinstance(dimension, bool):
+        raise ShapeError(f"{dimension!r} is no dimension: give a size from 0 up, or a name")
+    return size
+
+
+def _as_format(tag: str | None) -> str | None:
+    if tag is not None and tag not in FORMATS:
+        raise ShapeError(f"{tag!r} is no format tag; the tags are {', '.join(FORMATS)}")
+    return tag
+
+
+@attrs.frozen(cache_hash=True)
+class TensorSpec:
+    """The shape, element type and optional format tag of a tensor. Dimensions may be names."""
+
+    shape: Shape = attrs.field(converter=as_shape)
+    dtype: str = attrs.field(converter=dtype_name)
+    format: str | None = attrs.field(default=None, converter=_as_format)
+    weak: bool = attrs.field(default=False, kw_only=True, repr=False)
+    """True for a Python number, which takes the type of the tensors beside it."""
+
+    def __str__(self) -> str:
+        tag = f"@{self.format}" if self.format else ""
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]{tag}"
+
+
+WEAK_INT = TensorSpec((), "int64", weak=True)
+WEAK_FLOAT = TensorSpec((), "float64", weak=True)
+
+
+def spec_of(value: Any) -> TensorSpec:
+    """The spec of a spec, a Python number, or anything with a shape and a dtype."""
+    if isinstance(value, TensorSpec):
+        return value
+    if hasattr(value, "shape") and hasattr(value, "dtype"):
+        return TensorSpec(value.shape, value.dtype)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return WEAK_INT if isinstance(value, int) else WEAK_FLOAT
+    raise DTypeError(f"expected a TensorSpec, an array or a number, not {type(value).__name__}")
+
+
+def promote(specs: Iterable[TensorSpec | None]) -> str:
+    """The type of a result that mixes `specs`, of which at least one is present."""
+    present = [spec for spec in specs if spec is not None]
+    strong = {spec.dtype for spec in present if not spec.weak}
+    dtype = promote_all(strong) if strong else "int64"
+    if dtype not in FLOATS and any(spec.dtype in FLOATS for spec in present):
+        return "float64"
+    return dtype
