@@ -44,6 +44,7 @@ _LAZY_NAMES = {
     "function": "nnc.runtime.dispatch",
     "info": "nnc.runtime.settings",
     "empty_cache": "nnc.runtime.buffers",
+    "set_threads": "nnc.runtime.threads",
     "Graph": "nnc.graph.builder",
     "Symbol": "nnc.graph.symbols",
     "Program": "nnc.graph.program",

@@ -8,6 +8,7 @@ import attrs
 
 from nnc.registry.errors import ArgumentError, Error
 
+_REQUIRED = object()
 _ACCEPTED: dict[object, type] = {int: numbers.Integral, float: numbers.Real, bool: bool, str: str}
 
 
@@ -20,12 +21,12 @@ class Param:
     """
 
     type: Callable[[Any], Hashable]
-    default: Any = attrs.NOTHING
+    default: Any = _REQUIRED
 
     @property
     def required(self) -> bool:
         """Whether a call must give a value."""
-        return self.default is attrs.NOTHING
+        return self.default is _REQUIRED
 
     def convert(self, value: Any) -> Hashable:
         """`value` as the command receives it."""

@@ -1,0 +1,139 @@
+"""The correctly rounded operations."""
+
+from libc.math cimport sqrt, sqrtf
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+
+from nnc.commands.ew.arithmetic cimport ADD, DIVIDE, MULTIPLY, SUBTRACT, Operation, combine
+from nnc.commands.ew.floats cimport magnitude
+from nnc.runtime.loops cimport Block, name_of, number, publish, real
+
+cdef enum:
+    LEFT_UNIFORM = 1
+    RIGHT_UNIFORM = 2
+
+LOOPS = {}
+
+
+cdef inline void binary(Operation op, Block* block, number** inputs, number* y) noexcept nogil:
+    cdef number* a = inputs[0]
+    cdef number* b = inputs[1]
+    cdef number left = a[0], right = b[0]
+    cdef Py_ssize_t i, n = block.length
+    if not block.uniform:
+        for i in range(n):
+            y[i] = combine(op, a[i], b[i])
+    elif block.uniform == RIGHT_UNIFORM:
+        for i in range(n):
+            y[i] = combine(op, a[i], right)
+    elif block.uniform == LEFT_UNIFORM:
+        for i in range(n):
+            y[i] = combine(op, left, b[i])
+    else:
+        for i in range(n):
+            y[i] = combine(op, left, right)
+
+
+cdef inline void fold(Operation op, Block* block, number** x, number* y) noexcept nogil:
+    """From left to right, up to four inputs in each sweep over the block."""
+    cdef Py_ssize_t i, n = block.length
+    cdef int done = 4
+    cdef number* a
+    cdef number* b
+    cdef number* c
+    cdef number* d
+    if block.inputs == 2:
+        binary(op, block, x, y)
+        return
+    a, b, c = x[0], x[1], x[2]
+    if block.inputs == 3:
+        for i in range(n):
+            y[i] = combine(op, combine(op, a[i], b[i]), c[i])
+        return
+    d = x[3]
+    for i in range(n):
+        y[i] = combine(op, combine(op, combine(op, a[i], b[i]), c[i]), d[i])
+    while done + 4 <= block.inputs:
+        a, b, c, d = x[done], x[done + 1], x[done + 2], x[done + 3]
+        for i in range(n):
+            y[i] = combine(op, combine(op, combine(op, combine(op, y[i], a[i]), b[i]), c[i]), d[i])
+        done += 4
+    while done < block.inputs:
+        a = x[done]
+        for i in range(n):
+            y[i] = combine(op, y[i], a[i])
+        done += 1
+
+
+cdef void add(Block* block, number** inputs, number** outputs) noexcept nogil:
+    fold(ADD, block, inputs, outputs[0])
+
+
+cdef void multiply(Block* block, number** inputs, number** outputs) noexcept nogil:
+    fold(MULTIPLY, block, inputs, outputs[0])
+
+
+cdef void subtract(Block* block, number** inputs, number** outputs) noexcept nogil:
+    binary(SUBTRACT, block, inputs, outputs[0])
+
+
+cdef void divide(Block* block, real** inputs, real** outputs) noexcept nogil:
+    binary(DIVIDE, block, inputs, outputs[0])
+
+
+cdef void negate(Block* block, number** inputs, number** outputs) noexcept nogil:
+    cdef number* x = inputs[0]
+    cdef number* y = outputs[0]
+    cdef Py_ssize_t i, n = block.length
+    for i in range(n):
+        y[i] = <number>-x[i]
+
+
+cdef void square_root(Block* block, real** inputs, real** outputs) noexcept nogil:
+    cdef real* x = inputs[0]
+    cdef real* y = outputs[0]
+    cdef Py_ssize_t i
+    for i in range(block.length):
+        if real is float:
+            y[i] = sqrtf(x[i])
+        else:
+            y[i] = sqrt(x[i])
+
+
+cdef void half_quotient(Block* block, real** inputs, real** outputs) noexcept nogil:
+    """a / (2 b). Where 2 b could overflow, halving a loses nothing that the quotient keeps."""
+    cdef real* a = inputs[0]
+    cdef real* b = inputs[1]
+    cdef real* y = outputs[0]
+    cdef Py_ssize_t i
+    cdef real factor
+    for i in range(block.length):
+        factor = <real>0.5 if magnitude(b[i]) > <real>1e30 else <real>1
+        y[i] = a[i] * factor / (b[i] * (factor + factor))
+
+
+cdef publish_all(number* kind):
+    cdef void (*function)(Block*, number**, number**) noexcept nogil
+    dtype = name_of(kind)
+    function = add
+    publish(LOOPS, "add", dtype, <void*>function, 1, True)
+    function = multiply
+    publish(LOOPS, "multiply", dtype, <void*>function, 1, True)
+    function = subtract
+    publish(LOOPS, "subtract", dtype, <void*>function, 1, True)
+    function = negate
+    publish(LOOPS, "negate", dtype, <void*>function, 1)
+    if number is float or number is double:
+        function = divide
+        publish(LOOPS, "divide", dtype, <void*>function, 3, True)
+        function = square_root
+        publish(LOOPS, "square_root", dtype, <void*>function, 5)
+        function = half_quotient
+        publish(LOOPS, "half_quotient", dtype, <void*>function, 4)
+
+
+publish_all[float](NULL)
+publish_all[double](NULL)
+publish_all[uint8_t](NULL)
+publish_all[uint16_t](NULL)
+publish_all[uint32_t](NULL)
+publish_all[uint64_t](NULL)

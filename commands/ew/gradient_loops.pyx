@@ -1,0 +1,230 @@
+"""Gradients of several factors, which no overflow or underflow on the way may lose.
+
+A lean loop multiplies plainly. If the processor's flags then show that a value left the range, a
+careful loop redoes the block on fractions near 1, with the exponents kept apart. Scaling by a
+power of two is exact, so an element that stayed in range gets the same bits from both.
+"""
+
+from libc.math cimport copysign, copysignf
+from libc.stdlib cimport free, malloc
+
+from nnc.commands.ew.floats cimport (
+    by_type, clamp, is_finite, magnitude, multiply_add, scale, split_positive,
+)
+from nnc.runtime.loops cimport Block, publish, real
+from nnc.runtime.primitives cimport barrier, clear_range_flags, left_range
+
+cdef enum:
+    CHUNK = 64
+
+# The value (fraction + error) * 2**exponent. `error` is what rounding took from `fraction`.
+cdef struct SplitFloat:
+    float fraction
+    float error
+    float exponent
+
+cdef struct SplitDouble:
+    double fraction
+    double error
+    double exponent
+
+ctypedef fused split_t:
+    SplitFloat
+    SplitDouble
+
+LOOPS = {}
+
+
+cdef inline void watch_range() noexcept nogil:
+    if left_range():
+        clear_range_flags()
+    barrier()
+
+
+cdef inline bint stayed_in_range() noexcept nogil:
+    barrier()
+    return not left_range()
+
+
+cdef inline void split(split_t* result, real x) noexcept nogil:
+    """Zeros, infinities and NaN are their own fractions."""
+    cdef real exponent = 0
+    cdef real fraction = split_positive(magnitude(x), <real>1, &exponent)
+    cdef bint ordinary = (x != 0) & is_finite(x)
+    if real is float:
+        fraction = copysignf(fraction, x)
+    else:
+        fraction = copysign(fraction, x)
+    result.fraction = fraction if ordinary else x
+    result.error = 0
+    result.exponent = exponent if ordinary else <real>0
+
+
+cdef inline split_t times(split_t a, split_t b) noexcept nogil:
+    cdef split_t product
+    product.fraction = a.fraction * b.fraction
+    product.error = multiply_add(a.fraction, b.fraction, -product.fraction) + multiply_add(
+        a.fraction, b.error, a.error * b.fraction
+    )
+    product.exponent = a.exponent + b.exponent
+    if magnitude(product.fraction) >= 2:
+        product.fraction *= 0.5
+        product.error *= 0.5
+        product.exponent += 1
+    return product
+
+
+cdef inline void join(real* result, split_t value) noexcept nogil:
+    cdef real limit = by_type(<real>0, 200, 1200)
+    cdef real exponent = clamp(<real>value.exponent, -limit, limit)
+    cdef real joined = scale(<real>value.fraction, exponent)
+    # Rounding errors alone must not push a value that fits over the edge.
+    cdef bint overflowed = is_finite(value.error) & (not is_finite(joined))
+    result[0] = scale(<real>(value.fraction + value.error), exponent) if overflowed else joined
+
+
+cdef void divisor_gradient_float(Block* block, float** inputs, float** outputs) noexcept nogil:
+    """-(g a) / (b c). In float64 both products are exact and stay in range."""
+    cdef float* g = inputs[0]
+    cdef float* a = inputs[1]
+    cdef float* b = inputs[2]
+    cdef float* c = inputs[3]
+    cdef float* db = outputs[0]
+    cdef Py_ssize_t i
+    for i in range(block.length):
+        db[i] = -<float>((<double>g[i] * a[i]) / (<double>b[i] * c[i]))
+
+
+cdef inline SplitDouble split_product(double left, double right) noexcept nogil:
+    cdef SplitDouble first, second
+    split(&first, left)
+    split(&second, right)
+    return times(first, second)
+
+
+cdef void divisor_gradient_double(Block* block, double** inputs, double** outputs) noexcept nogil:
+    cdef double* g = inputs[0]
+    cdef double* a = inputs[1]
+    cdef double* b = inputs[2]
+    cdef double* c = inputs[3]
+    cdef double* db = outputs[0]
+    cdef Py_ssize_t i
+    cdef SplitDouble top, bottom, ratio
+    watch_range()
+    for i in range(block.length):
+        db[i] = (-g[i] * a[i]) / (b[i] * c[i])
+    if stayed_in_range():
+        return
+    for i in range(block.length):
+        top, bottom = split_product(-g[i], a[i]), split_product(b[i], c[i])
+        ratio.fraction = top.fraction / bottom.fraction
+        ratio.error = (
+            multiply_add(-ratio.fraction, bottom.fraction, top.fraction)
+            + multiply_add(-ratio.fraction, bottom.error, top.error)
+        ) / bottom.fraction
+        ratio.exponent = top.exponent - bottom.exponent
+        join(db + i, ratio)
+
+
+cdef inline void multiply_into(real* y, real* a, real* b, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(length):
+        y[i] = a[i] * b[i]
+
+
+cdef void other_factors(Block* block, real** inputs, real** dx) noexcept nogil:
+    """From g and three or more factors: dx[k] = (g x[0] ... x[k-1]) (x[k+1] ... x[last])."""
+    cdef Py_ssize_t i, n = block.length
+    cdef int k, last = block.inputs - 2
+    cdef real* g = inputs[0]
+    cdef real** x = inputs + 1
+    cdef real* before
+    cdef real* factor
+    cdef real* after = dx[0]  # free until the end
+    cdef real* so_far = x[last]
+    watch_range()
+    for k in range(1, last + 1):
+        multiply_into(dx[k], dx[k - 1] if k > 1 else g, x[k - 1], n)
+    before, factor = dx[last - 1], x[last - 1]
+    for i in range(n):
+        before[i] *= so_far[i]
+        after[i] = so_far[i] * factor[i]
+    for k in range(last - 2, 0, -1):
+        before, factor = dx[k], x[k]
+        for i in range(n):
+            before[i] *= after[i]
+            after[i] *= factor[i]
+    for i in range(n):
+        after[i] *= g[i]
+    if stayed_in_range():
+        return
+    if real is float:
+        other_factors_carefully(<SplitFloat*>NULL, block, inputs, dx)
+    else:
+        other_factors_carefully(<SplitDouble*>NULL, block, inputs, dx)
+
+
+cdef inline void load(split_t* value, real* row, Py_ssize_t i) noexcept nogil:
+    value.fraction, value.error, value.exponent = row[i], row[CHUNK + i], row[2 * CHUNK + i]
+
+
+cdef inline void store(real* row, Py_ssize_t i, split_t value) noexcept nogil:
+    row[i], row[CHUNK + i], row[2 * CHUNK + i] = value.fraction, value.error, value.exponent
+
+
+cdef inline void extend(
+    split_t* _, real* row, real* previous, real* factors, Py_ssize_t length
+) noexcept nogil:
+    """row = previous * factors, or the factors alone if `previous` is NULL."""
+    cdef split_t product, factor
+    cdef Py_ssize_t i
+    if not previous:
+        for i in range(length):
+            split(&factor, factors[i])
+            store(row, i, factor)
+        return
+    for i in range(length):
+        load(&product, previous, i)
+        split(&factor, factors[i])
+        store(row, i, times(product, factor))
+
+
+cdef inline void other_factors_carefully(
+    split_t* kind, Block* block, real** inputs, real** dx
+) noexcept nogil:
+    cdef int k, count = block.inputs - 1
+    cdef Py_ssize_t i, start = 0, length, row = 3 * CHUNK
+    # A row for each product of the factors before, and two in turn for those after.
+    cdef real* rows = <real*>malloc((count + 2) * row * sizeof(real))
+    cdef real* after
+    cdef real* before
+    cdef real* result
+    cdef split_t left, right
+    if not rows:
+        block.out_of_memory = True
+        return
+    while start < block.length:
+        length = min(CHUNK, block.length - start)
+        for k in range(count):
+            before = rows + (k - 1) * row if k else NULL
+            extend(kind, rows + k * row, before, inputs[k] + start, length)
+        result = dx[count - 1] + start
+        for i in range(length):
+            load(&left, rows + (count - 1) * row, i)
+            join(result + i, left)
+        after = NULL
+        for k in range(count - 2, -1, -1):
+            extend(kind, rows + (count + k % 2) * row, after, inputs[k + 2] + start, length)
+            before, after, result = rows + k * row, rows + (count + k % 2) * row, dx[k] + start
+            for i in range(length):
+                load(&left, before, i)
+                load(&right, after, i)
+                join(result + i, times(left, right))
+        start += CHUNK
+    free(rows)
+
+
+publish(LOOPS, "divisor_gradient", "float32", <void*>divisor_gradient_float, 10)
+publish(LOOPS, "divisor_gradient", "float64", <void*>divisor_gradient_double, 5)
+publish(LOOPS, "other_factors", "float32", <void*>other_factors[float], 4)
+publish(LOOPS, "other_factors", "float64", <void*>other_factors[double], 4)

@@ -1,0 +1,34 @@
+"""Sums and broadcasts are one formula, the identity: the engine stretches or sums its operand."""
+
+from typing import cast
+
+from nnc.commands.reduction import summed_axes
+from nnc.registry.calls import Call
+from nnc.registry.shapes import broadcast_shapes
+from nnc.runtime.formula import Formula, Ops, formula
+from nnc.runtime.steps import Value
+from nnc.runtime.summing import Sizes
+
+
+def _identity(ops: Ops, first: Value, *unread: None) -> list[Value]:
+    return [first]
+
+
+class _Sum(Formula):
+    def shape(self, call: Call) -> Sizes:
+        return cast("Sizes", call.inputs.required(int(call.command.is_backward)).shape)
+
+    def lacks(self, call: Call) -> tuple[int, int]:
+        axes = summed_axes(call.params["axes"], len(self.shape(call)))
+        dropped = 0 if call.params["keepdims"] else sum(1 << axis for axis in axes)
+        return (dropped, 0) if call.command.is_backward else (0, dropped)
+
+
+class _BroadcastGradient(Formula):
+    def shape(self, call: Call) -> Sizes:
+        return cast("Sizes", broadcast_shapes(call.inputs.required(1).shape, call.params["shape"]))
+
+
+reduce_sum_forward = reduce_sum_backward = formula(kind=_Sum)(_identity)
+broadcast_to_forward = formula()(_identity)
+broadcast_to_backward = formula(kind=_BroadcastGradient)(_identity)

@@ -1,0 +1,1 @@
+"""Runs commands: `execute`, the block engine, threads and buffers."""

@@ -1,0 +1,30 @@
+"""Kernels that make their decisions once for each kind of call."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from nnc.registry.calls import Call
+from nnc.runtime.levels import CPU, CPU_REF, Target
+from nnc.runtime.runners import Runner
+
+
+class Kernel:
+    """A kernel that prepares a `Runner`. A plain function is a kernel too."""
+
+    def prepare(self, call: Call, reads: int) -> Runner:
+        """A runner for calls like this one, which reads the inputs in the mask `reads`."""
+        raise NotImplementedError
+
+    def reusable_inputs(self, call: Call, output: int) -> int:
+        """The inputs whose very tensor the runner can take as this output."""
+        return call.command.reusable_inputs(output, call.arity)
+
+
+class Builds:
+    """A kernel for each of the two CPU backends, from `make(*args, target)`."""
+
+    def __init__(self, make: Callable[..., Any], *args: Any) -> None:
+        build: Callable[[Target], Any] = partial(make, *args)
+        self.cpu = build(CPU)
+        self.cpu_ref = build(CPU_REF)

@@ -1,0 +1,77 @@
+"""What the engine and the builds for each CPU level know of each other."""
+
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+
+ctypedef fused real:
+    float
+    double
+
+# Integers wrap, so the unsigned loops serve the signed types too.
+ctypedef fused number:
+    float
+    double
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef struct Block:
+    Py_ssize_t length
+    int inputs
+    int uniform  # bit i: input i is a single value, for the loops that take those
+    bint out_of_memory
+
+# Each input and output is `length` aligned, contiguous elements. No output overlaps anything.
+ctypedef void (*loop_t)(Block* block, char** inputs, char** outputs) noexcept nogil
+
+cdef struct Plane:
+    char* data
+    Py_ssize_t row_stride
+    Py_ssize_t column_stride
+
+cdef enum:
+    # A sum's order: term t of each leaf goes to lane t % LANES, the lanes fold in halves, and
+    # the leaves add pairwise.
+    LANES = 16
+    LEAF = 256
+    MOST_LEAVES = 16
+    LONGEST_ROW = MOST_LEAVES * LEAF
+
+cdef struct Summer:
+    # totals[i % width] += terms[i]; with `fresh`, the first `width` terms start the totals.
+    void (*add_rows)(
+        char* totals, char* terms, Py_ssize_t width, Py_ssize_t count, bint fresh
+    ) noexcept nogil
+    # totals[i] = the sum of row i, each of `length` terms, at most LONGEST_ROW.
+    void (*sum_rows)(char* totals, char* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil
+
+cdef struct Moves:
+    void (*copy)(
+        Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns, int itemsize
+    ) noexcept nogil
+    void (*stream)(char* target, char* source, Py_ssize_t size) noexcept nogil
+    void (*swap_bytes)(char* data, Py_ssize_t length, int itemsize) noexcept nogil
+    Summer sum_float32
+    Summer sum_float64
+    Summer sum_integers
+
+
+cdef class Loop:
+    cdef loop_t function
+    cdef readonly str name
+    cdef readonly int cost
+    cdef readonly bint takes_uniform
+
+
+cdef class MoveTable:
+    cdef Moves moves
+
+
+cdef publish(dict table, str name, str dtype, void* function, int cost, bint takes_uniform=*)
+
+
+cdef inline str name_of(number* _):
+    if number is float or number is double:
+        return f"float{8 * sizeof(number)}"
+    else:
+        return f"uint{8 * sizeof(number)}"

@@ -1,0 +1,206 @@
+"""Copying strided data to and from blocks, and adding blocks up."""
+
+from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdlib cimport labs
+from libc.string cimport memcpy
+
+from nnc.runtime.loops cimport LANES, LEAF, MOST_LEAVES, MoveTable, Plane
+from nnc.runtime.primitives cimport STREAM_BYTES, stream
+
+ctypedef fused item:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+ctypedef fused term:
+    float
+    double
+    uint64_t
+
+ctypedef fused total:
+    double
+    uint64_t
+
+cdef enum:
+    SHORT_ROW = 8
+    CACHE_LINE = 64
+
+
+cdef inline void copy_line(
+    item* _, char* target, Py_ssize_t target_step, char* source, Py_ssize_t step, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        memcpy(target + i * target_step, source + i * step, sizeof(item))
+
+
+cdef inline void copy_lines(
+    item* kind, Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns,
+    Py_ssize_t target_step, Py_ssize_t step,
+) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(rows):
+        copy_line(
+            kind, target.data + row * target.row_stride, target_step,
+            source.data + row * source.row_stride, step, columns,
+        )
+
+
+cdef inline void fill_lines(
+    item* kind, Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    cdef Py_ssize_t row
+    cdef item value = 0
+    for row in range(rows):
+        memcpy(&value, source.data + row * source.row_stride, sizeof(item))
+        copy_line(
+            kind, target.data + row * target.row_stride, sizeof(item), <char*>&value, 0, columns
+        )
+
+
+cdef inline Plane transposed(Plane plane) noexcept nogil:
+    plane.row_stride, plane.column_stride = plane.column_stride, plane.row_stride
+    return plane
+
+
+cdef void copy_items(
+    item* kind, Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    cdef Py_ssize_t size = sizeof(item), row
+    cdef bint crosses_lines = (
+        labs(source.column_stride) >= CACHE_LINE
+        and 0 < labs(source.row_stride) < labs(source.column_stride)
+    )
+    if (columns < SHORT_ROW and rows > columns) or (crosses_lines and rows >= SHORT_ROW):
+        target, source = transposed(target), transposed(source)
+        rows, columns = columns, rows
+    # Each branch with constant steps compiles to its own vector loop.
+    if target.column_stride != size:
+        copy_lines(kind, target, source, rows, columns, target.column_stride, source.column_stride)
+    elif source.column_stride == size:
+        for row in range(rows):
+            memcpy(
+                target.data + row * target.row_stride,
+                source.data + row * source.row_stride,
+                columns * size,
+            )
+    elif source.column_stride == 0:
+        fill_lines(kind, target, source, rows, columns)
+    elif source.column_stride == 2 * size:
+        copy_lines(kind, target, source, rows, columns, size, 2 * size)
+    elif source.column_stride == -size:
+        copy_lines(kind, target, source, rows, columns, size, -size)
+    else:
+        copy_lines(kind, target, source, rows, columns, size, source.column_stride)
+
+
+cdef void copy(
+    Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns, int itemsize
+) noexcept nogil:
+    if itemsize == 4:
+        copy_items(<uint32_t*>NULL, target, source, rows, columns)
+    elif itemsize == 8:
+        copy_items(<uint64_t*>NULL, target, source, rows, columns)
+    elif itemsize == 2:
+        copy_items(<uint16_t*>NULL, target, source, rows, columns)
+    else:
+        copy_items(<uint8_t*>NULL, target, source, rows, columns)
+
+
+cdef void stream_out(char* target, char* source, Py_ssize_t size) noexcept nogil:
+    """Copy without first reading the target into the cache."""
+    cdef Py_ssize_t head = min(size, <Py_ssize_t>(-<uintptr_t>target % CACHE_LINE))
+    cdef Py_ssize_t i, body = (size - head) // CACHE_LINE * CACHE_LINE
+    if head:
+        memcpy(target, source, head)
+    for i in range(body // STREAM_BYTES):
+        stream(target + head + i * STREAM_BYTES, source + head + i * STREAM_BYTES)
+    if head + body < size:
+        memcpy(target + head + body, source + head + body, size - head - body)
+
+
+cdef inline void reverse_items(char* data, Py_ssize_t length, int itemsize) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int low
+    cdef char* first
+    for i in range(length):
+        first = data + i * itemsize
+        for low in range(itemsize // 2):
+            first[low], first[itemsize - 1 - low] = first[itemsize - 1 - low], first[low]
+
+
+cdef void swap_bytes(char* data, Py_ssize_t length, int itemsize) noexcept nogil:
+    if itemsize == 4:
+        reverse_items(data, length, 4)
+    elif itemsize == 8:
+        reverse_items(data, length, 8)
+    elif itemsize == 2:
+        reverse_items(data, length, 2)
+
+
+cdef void add_rows(
+    total* totals, term* terms, Py_ssize_t width, Py_ssize_t count, bint fresh
+) noexcept nogil:
+    cdef Py_ssize_t i, start = 0
+    if fresh:
+        for i in range(min(width, count)):
+            totals[i] = <total>terms[i]
+        start = width
+    while start < count:
+        for i in range(min(width, count - start)):
+            totals[i] += <total>terms[start + i]
+        start += width
+
+
+cdef inline total sum_leaf(total* _, term* terms, Py_ssize_t length) noexcept nogil:
+    cdef total lanes[LANES]
+    cdef Py_ssize_t group, whole = length // LANES
+    cdef int lane
+    for lane in range(LANES):
+        lanes[lane] = <total>-0.0  # the one value that changes no sum, not even that of -0
+    for group in range(whole):
+        for lane in range(LANES):
+            lanes[lane] += <total>terms[group * LANES + lane]
+    for lane in range(length - whole * LANES):
+        lanes[lane] += <total>terms[whole * LANES + lane]
+    for lane in range(8):
+        lanes[lane] += lanes[lane + 8]
+    for lane in range(4):
+        lanes[lane] += lanes[lane + 4]
+    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+
+
+cdef void sum_rows(total* totals, term* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil:
+    cdef total leaves[MOST_LEAVES]
+    cdef Py_ssize_t row, leaf, gap, count = (length + LEAF - 1) // LEAF
+    for row in range(rows):
+        for leaf in range(length // LEAF):
+            leaves[leaf] = sum_leaf(totals, terms + leaf * LEAF, LEAF)
+        if length % LEAF:
+            leaves[count - 1] = sum_leaf(totals, terms + (count - 1) * LEAF, length % LEAF)
+        gap = 1
+        while gap < count:
+            leaf = 0
+            while leaf + gap < count:
+                leaves[leaf] += leaves[leaf + gap]
+                leaf += 2 * gap
+            gap *= 2
+        totals[row] = leaves[0]
+        terms += length
+
+
+ctypedef void (*add_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t, bint) noexcept nogil
+ctypedef void (*sum_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t) noexcept nogil
+
+cdef MoveTable table = MoveTable()
+table.moves.copy = copy
+table.moves.stream = stream_out
+table.moves.swap_bytes = swap_bytes
+table.moves.sum_float32.add_rows = <add_rows_t>add_rows[double, float]
+table.moves.sum_float32.sum_rows = <sum_rows_t>sum_rows[double, float]
+table.moves.sum_float64.add_rows = <add_rows_t>add_rows[double, double]
+table.moves.sum_float64.sum_rows = <sum_rows_t>sum_rows[double, double]
+table.moves.sum_integers.add_rows = <add_rows_t>add_rows[uint64_t, uint64_t]
+table.moves.sum_integers.sum_rows = <sum_rows_t>sum_rows[uint64_t, uint64_t]
+MOVES = table

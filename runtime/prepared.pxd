@@ -1,0 +1,29 @@
+cimport numpy as cnp
+from cpython.ref cimport PyObject
+
+from nnc.runtime.runners cimport Runner
+
+
+cdef class Result:
+    cdef cnp.dtype dtype
+    cdef int rank
+    cdef Py_ssize_t* shape
+
+
+cdef class Prepared:
+    cdef readonly Runner runner
+    cdef readonly bint shape_free
+    cdef Py_ssize_t input_count, output_count
+    cdef Py_ssize_t* positions
+    cdef char* is_read
+    cdef tuple numbers
+    cdef tuple results
+    cdef object separate
+    cdef object may_reuse
+    cdef bint plain
+    cdef bytes signature
+
+    cdef tuple run(self, PyObject** inputs, PyObject** outputs)
+    cdef tuple run_on(self, PyObject** inputs, PyObject** outputs)
+    cdef PyObject* layout_model(self, PyObject** inputs) noexcept
+    cdef int find_aliasing(self, PyObject** inputs, PyObject** outputs) except -2

@@ -1,0 +1,241 @@
+"""A checked call that is ready to run on any arrays of its kind."""
+
+cimport cython
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.stdlib cimport labs
+
+from nnc.runtime.buffers cimport new_array
+from nnc.runtime.passes cimport MAX_RANK, sort_by_stride, zeros
+from nnc.runtime.runners cimport Runner, items_of, tuple_of
+
+cnp.import_array()
+
+cdef enum:
+    MOST_PAIRS_COMPARED = 1024
+    UNSURE = -1
+
+cdef struct Span:
+    char* low
+    char* high
+
+
+@cython.final
+cdef class Result:
+    """The shape and type of an output to allocate."""
+
+    def __cinit__(self, shape, cnp.dtype dtype not None):
+        cdef int axis
+        self.dtype, self.rank = dtype, len(shape)
+        self.shape = <Py_ssize_t*>zeros(self.rank, sizeof(Py_ssize_t))
+        for axis in range(self.rank):
+            self.shape[axis] = shape[axis]
+
+    def __dealloc__(self):
+        PyMem_Free(self.shape)
+
+
+@cython.final
+cdef class Prepared:
+    """Allocates or checks the outputs, then runs a runner.
+
+    Args:
+        runner: Writes the outputs.
+        positions: For each input slot, its index among the caller's inputs, or -1.
+        reads: The slots whose values are read.
+        numbers: `(slot, convert)` for each Python number that is read.
+        results: For each output slot, a `Result` to allocate, the index of the caller's array,
+            or None.
+        shape_free: Whether results take the shape of the first array, in place of their own.
+        separate: `(inputs: list, outputs)`, which deals with any overlap of given outputs.
+        may_reuse: `(output slot, input slot)`: whether the two may be one tensor.
+    """
+
+    def __init__(
+        self, Runner runner not None, positions, reads, numbers, results,
+        shape_free=False, separate=None, may_reuse=None,
+    ):
+        cdef Py_ssize_t slot
+        self.runner, self.shape_free = runner, shape_free
+        self.input_count, self.output_count = len(positions), len(results)
+        self.positions = <Py_ssize_t*>zeros(self.input_count, sizeof(Py_ssize_t))
+        self.is_read = <char*>zeros(self.input_count, 1)
+        self.numbers, self.results = tuple(numbers), tuple(results)
+        self.separate, self.may_reuse = separate, may_reuse
+        self.plain = not self.numbers
+        for slot in range(self.input_count):
+            self.positions[slot] = positions[slot]
+            self.plain &= self.positions[slot] == slot
+        for slot in reads:
+            self.is_read[slot] = True
+
+    def __dealloc__(self):
+        PyMem_Free(self.positions)
+        PyMem_Free(self.is_read)
+
+    cdef tuple run(self, PyObject** inputs, PyObject** outputs):
+        """`outputs` is NULL unless the call was prepared with given outputs."""
+        cdef Py_ssize_t slot
+        cdef list by_slot
+        if self.plain:
+            return self.run_on(inputs, outputs)
+        by_slot = [None] * self.input_count
+        for slot in range(self.input_count):
+            if self.positions[slot] >= 0:
+                by_slot[slot] = <object>inputs[self.positions[slot]]
+        for slot, convert in self.numbers:
+            by_slot[slot] = convert(by_slot[slot])
+        return self.run_on(items_of(by_slot), outputs)
+
+    cdef tuple run_on(self, PyObject** inputs, PyObject** outputs):
+        cdef tuple results = PyTuple_New(self.output_count)
+        cdef PyObject* model = NULL if outputs else self.layout_model(inputs)
+        cdef Py_ssize_t slot
+        cdef int aliasing = 0
+        cdef list separated
+        for slot in range(self.output_count):
+            entry = self.results[slot]
+            if type(entry) is Result:
+                entry = allocate(<Result>entry, model, self.shape_free)
+            elif entry is not None:
+                entry = <object>outputs[<Py_ssize_t>entry]
+            Py_INCREF(entry)
+            PyTuple_SET_ITEM(results, slot, entry)
+        if outputs:
+            aliasing = self.find_aliasing(inputs, items_of(results))
+        if aliasing == UNSURE:
+            separated = list(tuple_of(inputs, self.input_count))
+            self.separate(separated, results)
+            inputs = items_of(separated)
+        self.runner.run(inputs, items_of(results), aliasing != 0)
+        return results
+
+    cdef PyObject* layout_model(self, PyObject** inputs) noexcept:
+        """The input whose layout results follow: the first of the largest, C order preferred."""
+        cdef PyObject* model = NULL
+        cdef Py_ssize_t slot, size, largest = -1
+        if not self.runner.keeps_order:
+            return NULL
+        for slot in range(self.input_count):
+            if not cnp.PyArray_Check(<object>inputs[slot]):
+                continue
+            if self.shape_free and cnp.PyArray_NDIM(<cnp.ndarray>inputs[slot]) == 1:
+                return inputs[slot]
+            size = element_count(<cnp.ndarray>inputs[slot])
+            if size > largest or (
+                size == largest and self.is_read[slot]
+                and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>inputs[slot])
+                and cnp.PyArray_NDIM(<cnp.ndarray>inputs[slot])
+            ):
+                if cnp.PyArray_NDIM(<cnp.ndarray>inputs[slot]):
+                    model, largest = inputs[slot], size
+        return model
+
+    cdef int find_aliasing(self, PyObject** inputs, PyObject** outputs) except -2:
+        """0 if the outputs plainly stand apart, 1 if some are inputs' tensors, else UNSURE."""
+        cdef Py_ssize_t slot, other
+        cdef Span span, other_span
+        cdef int aliasing = 0
+        if self.output_count * (self.input_count + self.output_count) > MOST_PAIRS_COMPARED:
+            return UNSURE
+        for slot in range(self.output_count):
+            if <object>outputs[slot] is None:
+                continue
+            if not is_plain_output(<cnp.ndarray>outputs[slot]):
+                return UNSURE
+            span = span_of(<cnp.ndarray>outputs[slot])
+            for other in range(slot):
+                if <object>outputs[other] is not None:
+                    if meet(span, span_of(<cnp.ndarray>outputs[other])):
+                        return UNSURE
+            for other in range(self.input_count):
+                if not self.is_read[other]:
+                    continue
+                other_span = span_of(<cnp.ndarray>inputs[other])
+                if meet(span, other_span):
+                    if inputs[other] != outputs[slot] or not self.may_reuse(slot, other):
+                        return UNSURE
+                    aliasing = 1
+        return aliasing
+
+
+cdef inline Py_ssize_t element_count(cnp.ndarray array) noexcept:
+    cdef Py_ssize_t count = 1
+    cdef int axis
+    for axis in range(cnp.PyArray_NDIM(array)):
+        count *= cnp.PyArray_DIM(array, axis)
+    return count
+
+
+cdef object allocate(Result result, PyObject* model, bint takes_shape):
+    cdef int rank = result.rank, axis
+    cdef Py_ssize_t* shape = result.shape
+    cdef Py_ssize_t* model_strides
+    cdef Py_ssize_t strides[MAX_RANK]
+    cdef int order[MAX_RANK]
+    cdef Py_ssize_t stride = result.dtype.itemsize
+    if takes_shape:
+        rank = cnp.PyArray_NDIM(<cnp.ndarray>model)
+        shape = <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>model)
+    if (
+        rank < 2 or not model or cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>model)
+        or cnp.PyArray_NDIM(<cnp.ndarray>model) != rank
+    ):
+        return new_array(result.dtype, rank, shape, NULL)
+    model_strides = <Py_ssize_t*>cnp.PyArray_STRIDES(<cnp.ndarray>model)
+    for axis in range(rank):
+        order[axis] = axis
+        if shape[axis] != cnp.PyArray_DIM(<cnp.ndarray>model, axis) or (
+            shape[axis] > 1 and not model_strides[axis]
+        ):
+            return new_array(result.dtype, rank, shape, NULL)
+    sort_by_stride(order, rank, model_strides)
+    for axis in range(rank - 1, -1, -1):
+        strides[order[axis]] = stride
+        stride *= shape[order[axis]]
+    return new_array(result.dtype, rank, shape, strides)
+
+
+cdef bint is_plain_output(cnp.ndarray array) noexcept:
+    """Whether it is writable, and each stride steps past all the shorter ones."""
+    cdef int order[MAX_RANK]
+    cdef int rank = cnp.PyArray_NDIM(array), axis
+    cdef Py_ssize_t* strides = <Py_ssize_t*>cnp.PyArray_STRIDES(array)
+    cdef Py_ssize_t reach, size
+    if not cnp.PyArray_ISWRITEABLE(array):
+        return False
+    if cnp.PyArray_ISONESEGMENT(array):
+        return True
+    for axis in range(rank):
+        order[axis] = axis
+    sort_by_stride(order, rank, strides)
+    reach = cnp.PyArray_ITEMSIZE(array)
+    for axis in range(rank - 1, -1, -1):
+        size = cnp.PyArray_DIM(array, order[axis])
+        if size > 1 and labs(strides[order[axis]]) < reach:
+            return False
+        reach += labs(strides[order[axis]]) * (size - 1)
+    return True
+
+
+cdef inline Span span_of(cnp.ndarray array) noexcept:
+    cdef Span span
+    cdef Py_ssize_t reach
+    cdef int axis
+    span.low = <char*>cnp.PyArray_DATA(array)
+    span.high = span.low + cnp.PyArray_ITEMSIZE(array)
+    for axis in range(cnp.PyArray_NDIM(array)):
+        if not cnp.PyArray_DIM(array, axis):
+            return Span(NULL, NULL)
+        reach = cnp.PyArray_STRIDE(array, axis) * (cnp.PyArray_DIM(array, axis) - 1)
+        if reach < 0:
+            span.low += reach
+        else:
+            span.high += reach
+    return span
+
+
+cdef inline bint meet(Span first, Span second) noexcept:
+    return first.low < second.high and second.low < first.high

@@ -1,0 +1,19 @@
+"""What this process runs on."""
+
+from typing import Any
+
+from nnc.runtime.buffers import cache_usage
+from nnc.runtime.levels import CPU, supported_levels
+from nnc.runtime.threads import get_threads
+
+
+def info() -> dict[str, Any]:
+    """The CPU level in use and those available, the thread count, and the buffer cache's bytes."""
+    cached, limit = cache_usage()
+    return {
+        "cpu_level": CPU.level,
+        "cpu_levels": list(supported_levels()),
+        "threads": get_threads(),
+        "cache_bytes": cached,
+        "cache_limit_bytes": limit,
+    }

@@ -1,0 +1,106 @@
+"""The kind of a call as a row of integers: all that the general path's decisions depend on."""
+
+cimport numpy as cnp
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport int64_t, uint64_t
+
+from nnc.runtime.primitives cimport bits_of_double
+
+cdef enum:
+    MOST_WORDS = 1024
+
+cdef enum Tag:
+    # Arrays have tags from 0 up.
+    ABSENT = -1
+    WHOLE_NUMBER = -2
+    REAL_NUMBER = -3
+    TRUTH = -4
+    TEXT = -5
+    TUPLE = -6
+    LIST = -7
+    SPEC = -8
+    SECTION = -9
+    COMMON_SHAPE = -10
+
+cdef struct Signature:
+    Py_ssize_t length
+    bint complete       # false if it overflowed, or met a value that it cannot describe
+    bint one_shape      # every array of rank 1 and up has the common shape, and there is no spec
+    int common_rank
+    Py_ssize_t* common_shape
+    int64_t words[MOST_WORDS]
+
+
+cdef inline void begin(Signature* signature) noexcept:
+    signature.length = signature.common_rank = 0
+    signature.complete = signature.one_shape = True
+
+
+cdef inline void put(Signature* signature, int64_t word) noexcept:
+    if signature.length < MOST_WORDS:
+        signature.words[signature.length] = word
+        signature.length += 1
+    else:
+        signature.complete = False
+
+
+cdef inline void put_array(Signature* signature, cnp.ndarray array) noexcept:
+    """The first shape of rank 1 and up is the common one; `put_common_shape` writes it last."""
+    cdef int rank = cnp.PyArray_NDIM(array), axis
+    cdef Py_ssize_t* shape = <Py_ssize_t*>cnp.PyArray_DIMS(array)
+    cdef bint common = rank > 0
+    if rank and not signature.common_rank:
+        signature.common_rank, signature.common_shape = rank, shape
+    common &= rank == signature.common_rank
+    for axis in range(rank if common else 0):
+        common &= shape[axis] == signature.common_shape[axis]
+    put(signature, cnp.PyArray_TYPE(array) << 8 | (255 if common else rank))
+    if rank and not common:
+        signature.one_shape = False
+        for axis in range(rank):
+            put(signature, shape[axis])
+
+
+cdef inline void put_common_shape(Signature* signature) noexcept:
+    cdef int axis
+    put(signature, COMMON_SHAPE)
+    for axis in range(signature.common_rank):
+        put(signature, signature.common_shape[axis])
+
+
+cdef inline int put_value(Signature* signature, object value) except -1:
+    """A parameter, or a part of a spec."""
+    cdef int overflow = 0
+    cdef Py_UCS4 letter
+    if value is None:
+        put(signature, ABSENT)
+    elif type(value) is int or type(value) is bool:
+        put(signature, WHOLE_NUMBER if type(value) is int else TRUTH)
+        put(signature, PyLong_AsLongLongAndOverflow(value, &overflow))
+        signature.complete &= not overflow
+    elif type(value) is float:
+        put(signature, REAL_NUMBER)
+        put(signature, bits_of_double(PyFloat_AS_DOUBLE(value)))
+    elif type(value) is str:
+        put(signature, TEXT)
+        put(signature, len(<str>value))
+        for letter in <str>value:
+            put(signature, letter)
+    elif type(value) is tuple or type(value) is list:
+        put(signature, TUPLE if type(value) is tuple else LIST)
+        put(signature, len(value))
+        for item in value:
+            if signature.complete:
+                put_value(signature, item)
+    else:
+        signature.complete = False
+    return 0
+
+
+cdef inline uint64_t hash_of(Signature* signature, Py_ssize_t length) noexcept:
+    cdef uint64_t mixed = 0
+    cdef Py_ssize_t index
+    for index in range(length):
+        mixed = (mixed ^ mixed >> 29 ^ <uint64_t>signature.words[index]) * 0x9e3779b97f4a7c15ULL
+    return mixed >> 4

@@ -1,0 +1,175 @@
+"""Builds the programs that passes run on each block: loops joined by registers."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnc.registry.dtypes import ITEMSIZE
+from nnc.runtime.levels import Target
+from nnc.runtime.loops import Loop
+
+HALVES = ("float16", "bfloat16")
+_EXACT_WIDENING = ("float32", "float64")
+
+Value = int
+"""A block of values in a `Steps`."""
+
+
+class Port(NamedTuple):
+    """An array that a pass reads or writes. passes.pxd describes the fields."""
+
+    slot: int
+    itemsize: int
+    lacks: int
+    drain: int
+    constant: NDArray[Any] | None
+
+
+class Output(NamedTuple):
+    """A value to write to an output slot, whose array may lack some axes of the iteration."""
+
+    slot: int
+    value: Value
+    dtype: str
+    lacks: int = 0
+
+
+class Listing(NamedTuple):
+    """A finished program. Each step is a loop, its number of inputs, and its registers."""
+
+    target: Target
+    inputs: list[Port]
+    outputs: list[Port]
+    steps: list[tuple[Loop, int, list[int]]]
+    registers: int
+    widest_item: int
+
+
+def arithmetic_type(dtype: str) -> str:
+    """The type whose loops compute results of type `dtype`."""
+    if dtype in HALVES:
+        return "float32"
+    return f"u{dtype}" if dtype.startswith("int") else dtype
+
+
+@cache
+def conversion(target: Target, source: str, dtype: str) -> tuple[tuple[Loop, str], ...]:
+    """The loops that convert `source` to `dtype` with one rounding, and each one's result type."""
+    loops = target.load("nnc.runtime.cast_loops").LOOPS
+    if source.removeprefix("u") == dtype.removeprefix("u"):
+        return ()
+    if source in HALVES:
+        return (loops["float32", source], "float32"), *conversion(target, "float32", dtype)
+    if dtype not in HALVES:
+        return ((loops[arithmetic_type(dtype), source], dtype),)
+    narrow = loops[dtype, "float32"], dtype
+    if source == "float32" or ITEMSIZE[source] <= 2:
+        return *conversion(target, source, "float32"), narrow
+    odd = loops["odd float32", "float64"], "float32"
+    return *conversion(target, source, "float64"), odd, narrow
+
+
+class Steps:
+    """A program under construction. Equal steps are made once, and unused ones are dropped."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.dtypes: list[str] = []
+        self._ports: dict[Value, Port] = {}
+        self._steps: list[tuple[Loop, tuple[Value, ...], range]] = []
+        self._made: dict[object, Value] = {}
+        self._widened_from: dict[Value, Value] = {}
+
+    def input(self, slot: int, dtype: str, lacks: int = 0) -> Value:
+        """The array in an input slot."""
+        return self._port((slot, lacks), dtype, Port(slot, ITEMSIZE[dtype], lacks, 0, None))
+
+    def constant(self, number: Any, dtype: str) -> Value:
+        """A single value, which `dtype` holds exactly."""
+        array = np.array(number, dtype)
+        return self._port((dtype, array.tobytes()), dtype, Port(0, ITEMSIZE[dtype], 0, 0, array))
+
+    def apply(self, loop: Loop, inputs: tuple[Value, ...], dtype: str, results: int = 1) -> Value:
+        """Run a loop. Its results are the returned value and those that follow it."""
+        key = loop, inputs, dtype
+        first = self._made.get(key)
+        if first is None:
+            first = self._made[key] = len(self.dtypes)
+            self.dtypes += [dtype] * results
+            self._steps.append((loop, inputs, range(first, first + results)))
+        return first
+
+    def cast(self, value: Value, dtype: str) -> Value:
+        """`value` in another type."""
+        source = self.dtypes[value]
+        if source == dtype:
+            return value
+        narrower = self._widened_from.get(value)
+        if narrower is not None:
+            return self.cast(narrower, dtype)
+        for loop, reached in conversion(self.target, source, dtype):
+            before, value = value, self.apply(loop, (value,), reached)
+            if self.dtypes[before] in HALVES or (self.dtypes[before], reached) == _EXACT_WIDENING:
+                self._widened_from[value] = before
+        return value
+
+    def narrowest(self, value: Value) -> Value:
+        """The float32 that a float64 value was widened from, or else the value."""
+        return self._widened_from.get(value, value) if self.dtypes[value] == "float64" else value
+
+    def slot_count(self) -> int:
+        """How many input slots a call must have."""
+        return 1 + max((p.slot for p in self._ports.values() if p.constant is None), default=-1)
+
+    def finish(self, outputs: Sequence[Output], in_registers: bool = False) -> Listing:
+        """Allocate registers. With `in_registers`, no step writes to an output's own memory."""
+        last_read = dict.fromkeys((output.value for output in outputs), -1)
+        live = []
+        for index in range(len(self._steps) - 1, -1, -1):
+            step = self._steps[index]
+            if step[2].start in last_read or any(value in last_read for value in step[2][1:]):
+                live.append(index)
+                for value in step[1]:
+                    last_read.setdefault(value, index)
+
+        used = [value for value in self._ports if value in last_read]
+        register = {value: number for number, value in enumerate(used)}
+        if not in_registers:
+            for number, output in enumerate(outputs, len(used)):
+                register.setdefault(output.value, number)
+        ports = count = len(used) + len(outputs)
+        free: list[int] = []
+        steps = []
+        for index in reversed(live):
+            loop, inputs, results = self._steps[index]
+            for value in results:
+                if value not in register:
+                    if not free:
+                        free.append(count)
+                        count += 1
+                    register[value] = free.pop()
+            steps.append((loop, len(inputs), [register[value] for value in (*inputs, *results)]))
+            # Only now, so that no loop writes to a register that it reads.
+            for value in {*inputs, *results}:
+                if last_read.get(value, index) == index and register[value] >= ports:
+                    free.append(register[value])
+
+        return Listing(
+            self.target,
+            [self._ports[value] for value in used],
+            [Port(o.slot, ITEMSIZE[o.dtype], o.lacks, register[o.value], None) for o in outputs],
+            steps,
+            count,
+            max(ITEMSIZE[dtype] for dtype in {self.dtypes[value] for value in register}),
+        )
+
+    def _port(self, key: object, dtype: str, port: Port) -> Value:
+        value = self._made.get(key)
+        if value is None:
+            value = self._made[key] = len(self.dtypes)
+            self.dtypes.append(dtype)
+            self._ports[value] = port
+        return value

@@ -1,0 +1,71 @@
+"""What users pass as tensors, as NumPy arrays."""
+
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (it teaches NumPy the name "bfloat16")
+import numpy as np
+from numpy.typing import NDArray
+
+from nnc.registry.dtypes import DTYPES
+from nnc.registry.errors import DTypeError, LimitError, ShapeError, TensorError
+from nnc.registry.specs import MAX_RANK, TensorSpec
+
+Array = NDArray[Any]
+
+NUMPY_DTYPES = {name: np.dtype(name) for name in DTYPES}
+DTYPE_NAMES = {np.dtype(code).num: np.dtype(code).name for code in (*DTYPES, *"lLqQ")}
+"""By type number, which is quicker to get than a name. C's long and long long have one each."""
+
+
+def as_input(value: Any, is_index: bool = False) -> Any:
+    """An array, a Python number, a spec or None. Arrays and DLPack tensors are not copied."""
+    if value is None or type(value) in (int, float, TensorSpec):
+        return value
+    if isinstance(value, list | tuple | range | np.generic | bool | complex):
+        array = _from_sequence(value)
+        return array.astype(np.int64) if is_index and not array.size else array
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    return _as_array(value)
+
+
+def as_output(value: Any) -> Array | None:
+    """An array that shares the memory of a given output, or None."""
+    return None if value is None else _as_array(value)
+
+
+def _as_array(value: Any) -> Array:
+    if isinstance(value, np.ndarray):
+        if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
+            raise DTypeError("masked arrays are refused; fill or compress the array first")
+        return value
+    if hasattr(value, "__dlpack__"):
+        return _from_dlpack(value)
+    raise DTypeError(f"expected an array or a DLPack tensor, not {type(value).__name__}")
+
+
+def _from_sequence(value: Any) -> Array:
+    try:
+        return np.asarray(value)
+    except (ValueError, RuntimeError, TypeError) as error:
+        if "maximum number of dimension" in str(error):
+            raise LimitError(f"the list is nested past the limit of rank {MAX_RANK}") from None
+        raise ShapeError(f"the list is no tensor: {error}") from None
+
+
+def _from_dlpack(tensor: Any) -> Array:
+    if getattr(tensor, "requires_grad", False):
+        raise TensorError("the tensor tracks gradients, which nnc would lose; pass its .detach()")
+    # DLPack exports the memory of a lazily negated tensor, without the sign.
+    if getattr(tensor, "is_neg", bool)():
+        raise TensorError("the tensor is a lazily negated view; pass its .resolve_neg()")
+    try:
+        return np.from_dlpack(tensor)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        dtype = getattr(tensor, "dtype", "unknown")
+        if "bfloat16" in str(dtype):
+            raise DTypeError(
+                "NumPy cannot take bfloat16 through DLPack; for a PyTorch tensor, "
+                "pass t.view(torch.int16).numpy().view(ml_dtypes.bfloat16)"
+            ) from None
+        raise TensorError(f"DLPack cannot share this {dtype} tensor on the CPU: {error}") from None

@@ -1,0 +1,304 @@
+"""The element-wise pass: cuts arrays of any layout into tiles that the loops see as blocks."""
+
+cimport numpy as cnp
+from cpython.ref cimport PyObject
+from libc.stdlib cimport labs
+from libc.string cimport memcpy
+
+from nnc.runtime.passes cimport (
+    MAX_RANK, Code, Operand, Pass, Port, Scratch, Workspace, ceil_divide, coalesce, copy_box,
+    keep_axes, lay_out_workspace, operands_size, release, reserve, run_steps, sort_by_stride,
+    whole_lines, workspace_head,
+)
+from nnc.runtime.primitives cimport stream_fence
+from nnc.runtime.threads cimport WORK_PER_TASK, workers_for
+
+cnp.import_array()
+
+cdef enum:
+    BLOCK_BYTES = 24 << 10          # all of a tile's registers, to stay in the L1 cache
+    MOST_BUFFER_BYTES = 4 << 20
+    SHORTEST_BLOCK = 256            # below this, calling the loops costs more than cache misses
+    LONG_ROW = 256
+    CROSSING_BYTES = 256            # how far a tile runs along a transposed input's memory
+    CROSSING_TILE = 8192
+    CACHE_LINE = 64
+    STREAM_FROM_BYTES = 24 << 20    # arrays that no cache will hold are written past it
+
+cdef struct Job:
+    Code* code
+    Operand* operands
+    int rank
+    Py_ssize_t shape[MAX_RANK]
+    Py_ssize_t tile[MAX_RANK]
+    Py_ssize_t tiles
+    Py_ssize_t tiles_per_task
+    bint streams
+    char* workspaces
+    Py_ssize_t workspace_size
+
+
+cdef class TilePass(Pass):
+    """A pass whose outputs all have the full size; inputs broadcast to them."""
+
+    def __init__(self, listing):
+        super().__init__(listing)
+        self.shape_free = not any([port.lacks for port in listing.inputs])
+        self.keeps_order = self.shape_free
+
+    cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
+        cdef Job job
+        cdef Scratch layout, spaces
+        cdef Code* code = &self.code
+        cdef PyObject* full = outputs[code.ports[code.inputs].slot]
+        cdef int index, rank
+        # Outputs of one size may still differ in their leading ones.
+        for index in range(code.inputs + 1, code.inputs + code.outputs):
+            if rank_of(outputs[code.ports[index].slot]) > rank_of(full):
+                full = outputs[code.ports[index].slot]
+        rank = rank_of(full)
+        job.code = code
+        layout.heap = spaces.heap = NULL
+        job.operands = <Operand*>reserve(&layout, operands_size(code, rank))
+        self.bind(inputs, outputs, rank, job.operands)
+        try:
+            if order_axes(&job, rank, <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>full)):
+                self.sweep(&job, aliased, &spaces)
+        finally:
+            release(&layout)
+            release(&spaces)
+        return 0
+
+    cdef int sweep(self, Job* job, bint aliased, Scratch* spaces) except -1:
+        cdef Code* code = job.code
+        cdef Py_ssize_t elements = 1, length = 1, buffer_size
+        cdef int axis, worker, workers
+        cdef double work
+        for axis in range(job.rank):
+            elements *= job.shape[axis]
+        choose_tile(job, elements)
+        job.tiles = 1
+        for axis in range(job.rank):
+            length *= job.tile[axis]
+            job.tiles *= ceil_divide(job.shape[axis], job.tile[axis])
+        work = <double>elements * (code.cost + choose_access(job, elements, aliased))
+        workers = workers_for(work, self.threaded)
+        job.tiles_per_task = job.tiles
+        if workers > 1:
+            job.tiles_per_task = max(
+                <Py_ssize_t>(job.tiles * (WORK_PER_TASK / work)), job.tiles // (64 * workers), 1
+            )
+        buffer_size = whole_lines(length * code.widest_item)
+        job.workspace_size = workspace_head(code) + (code.registers + 1) * buffer_size
+        job.workspaces = reserve(spaces, workers * job.workspace_size)
+        for worker in range(workers):
+            lay_out_workspace(code, job.workspaces + worker * job.workspace_size, buffer_size)
+        self.launch(run_task, job, ceil_divide(job.tiles, job.tiles_per_task), workers, work)
+        if job.streams:
+            stream_fence()
+        for worker in range(workers):
+            if (<Workspace*>(job.workspaces + worker * job.workspace_size)).out_of_memory:
+                raise MemoryError
+        return 0
+
+
+cdef inline int rank_of(PyObject* array) noexcept:
+    return cnp.PyArray_NDIM(<cnp.ndarray>array)
+
+
+cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape) noexcept nogil:
+    """Follow the first output's memory, in as few axes as possible. False if it is empty."""
+    cdef int order[MAX_RANK]
+    cdef int axes = 0, axis, count = job.code.inputs + job.code.outputs
+    if rank == 1:
+        job.rank, job.shape[0] = 1, shape[0]
+        return shape[0] != 0
+    for axis in range(rank):
+        if shape[axis] == 0:
+            return False
+        if shape[axis] > 1:
+            order[axes] = axis
+            axes += 1
+    sort_by_stride(order, axes, job.operands[job.code.inputs].strides)
+    job.rank = coalesce(job.operands, count, shape, order, axes, job.shape)
+    keep_axes(job.operands, count, order, job.rank)
+    return True
+
+
+cdef int crossing_axis(Job* job, Py_ssize_t* extent) noexcept nogil:
+    """The axis along which a transposed operand lies in memory, or -1."""
+    cdef int last = job.rank - 1, index, axis
+    cdef Py_ssize_t* strides
+    for index in range(job.code.inputs + job.code.outputs):
+        strides = job.operands[index].strides
+        if labs(strides[last]) >= CACHE_LINE:
+            for axis in range(last - 1, -1, -1):
+                if 0 < labs(strides[axis]) < CACHE_LINE:
+                    extent[0] = min(job.shape[axis], CROSSING_BYTES // labs(strides[axis]))
+                    return axis
+    return -1
+
+
+cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
+    cdef Py_ssize_t register_bytes, room, across = 1, most
+    cdef int last = job.rank - 1, axis, crossing, index, live = job.code.registers
+    if elements <= 16 or (elements <= SHORTEST_BLOCK and live <= 1024):
+        for axis in range(job.rank):
+            job.tile[axis] = job.shape[axis]
+        return
+    for index in range(job.code.inputs):
+        live -= not job.operands[index].strides[last] and not job.code.ports[index].needs_fill
+    crossing = crossing_axis(job, &across) if last else -1
+    register_bytes = live * job.code.widest_item
+    room = max(BLOCK_BYTES // register_bytes, SHORTEST_BLOCK) if crossing < 0 else CROSSING_TILE
+    most = max(MOST_BUFFER_BYTES // (job.code.registers * job.code.widest_item), 64)
+    room = max(min(room, most) // 64 * 64 // across, 1)
+    for axis in range(last, -1, -1):
+        if axis == crossing:
+            room *= across
+        job.tile[axis] = min(job.shape[axis], room)
+        room = max(room // job.shape[axis], 1)
+        # Within one long row, stepped and broadcast operands need no copy.
+        if axis == last and crossing < 0 and job.shape[last] >= LONG_ROW:
+            room = 1
+
+
+cdef int choose_access(Job* job, Py_ssize_t elements, bint aliased) noexcept nogil:
+    """Decide which operands the loops use where they lie. Returns the work of copying the rest."""
+    cdef Code* code = job.code
+    cdef Operand* operand
+    cdef Port* port
+    cdef int index, axis, work = 0
+    cdef Py_ssize_t dense, moved = 0
+    cdef bint whole_so_far
+    for index in range(code.inputs + code.outputs):
+        operand, port = job.operands + index, code.ports + index
+        operand.direct = operand.plain
+        operand.uniform = index < code.inputs and operand.plain and not port.needs_fill
+        dense, whole_so_far = port.itemsize, True
+        for axis in range(job.rank - 1, -1, -1):
+            if job.tile[axis] > 1:
+                operand.direct &= whole_so_far and operand.strides[axis] == dense
+                operand.uniform &= operand.strides[axis] == 0
+            whole_so_far &= job.tile[axis] == job.shape[axis]
+            dense *= job.tile[axis]
+        if aliased and index < code.inputs and is_overwritten(job, operand.data):
+            operand.direct = operand.uniform = False
+        if operand.direct:
+            moved += port.itemsize
+        elif not operand.uniform:
+            work += 12
+    job.streams = <double>moved * elements >= STREAM_FROM_BYTES and not aliased
+    return work
+
+
+cdef bint is_overwritten(Job* job, char* data) noexcept nogil:
+    cdef int index
+    if job.code.outputs > 16:
+        return True  # a copy of each block is cheaper than comparing every pair
+    for index in range(job.code.inputs, job.code.inputs + job.code.outputs):
+        if job.operands[index].data == data:
+            return True
+    return False
+
+
+cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
+    cdef Job* job = <Job*>argument
+    cdef Workspace* space = <Workspace*>(job.workspaces + worker * job.workspace_size)
+    cdef Py_ssize_t start[MAX_RANK]
+    cdef Py_ssize_t extents[MAX_RANK]
+    cdef Py_ssize_t first = task * job.tiles_per_task, rest = first, count, extent, length, _
+    cdef int axis, index
+    cdef bint reshaped
+    for axis in range(job.rank - 1, -1, -1):
+        start[axis] = extents[axis] = 0
+        if rest:
+            count = ceil_divide(job.shape[axis], job.tile[axis])
+            start[axis] = rest % count * job.tile[axis]
+            rest //= count
+    for _ in range(min(job.tiles_per_task, job.tiles - first)):
+        length, reshaped = 1, False
+        for axis in range(job.rank):
+            extent = min(job.tile[axis], job.shape[axis] - start[axis])
+            reshaped |= extent != extents[axis]
+            extents[axis] = extent
+            length *= extent
+        if reshaped:
+            for index in range(job.code.inputs):
+                space.gathered_from[index] = NULL
+        run_tile(job, space, start, extents, length)
+        for axis in range(job.rank - 1, -1, -1):
+            start[axis] += job.tile[axis]
+            if start[axis] < job.shape[axis]:
+                break
+            start[axis] = 0
+
+
+cdef inline char* corner(Job* job, int index, Py_ssize_t* start) noexcept nogil:
+    cdef char* data = job.operands[index].data
+    cdef int axis
+    for axis in range(job.rank):
+        data += start[axis] * job.operands[index].strides[axis]
+    return data
+
+
+cdef void exchange(
+    Job* job, int index, Py_ssize_t* extents, char* data, char* block
+) noexcept nogil:
+    """Gather an input's tile into a block, or scatter a block to an output's tile."""
+    cdef Py_ssize_t dense[MAX_RANK]
+    cdef Py_ssize_t* strides = job.operands[index].strides
+    cdef int itemsize = job.code.ports[index].itemsize, axis
+    cdef Py_ssize_t size = itemsize
+    for axis in range(job.rank - 1, -1, -1):
+        dense[axis] = size
+        size *= extents[axis]
+    if index < job.code.inputs:
+        copy_box(job.code.moves, itemsize, job.rank, extents, block, dense, data, strides)
+    else:
+        copy_box(job.code.moves, itemsize, job.rank, extents, data, strides, block, dense)
+
+
+cdef inline void run_tile(
+    Job* job, Workspace* space, Py_ssize_t* start, Py_ssize_t* extents, Py_ssize_t length
+) noexcept nogil:
+    cdef Code* code = job.code
+    cdef Operand* operand
+    cdef Port* port
+    cdef char* data
+    cdef char* block
+    cdef int index
+    for index in range(code.inputs):
+        operand = job.operands + index
+        data = corner(job, index, start)
+        if operand.direct or operand.uniform:
+            space.registers[index] = data
+        elif space.gathered_from[index] != data:  # a broadcast tile is often there already
+            space.gathered_from[index] = data
+            exchange(job, index, extents, data, space.registers[index])
+            if operand.swapped:
+                code.moves.swap_bytes(space.registers[index], length, code.ports[index].itemsize)
+    for index in range(code.inputs, code.inputs + code.outputs):
+        if job.operands[index].direct and not job.streams and code.ports[index].drain == index:
+            space.registers[index] = corner(job, index, start)
+    run_steps(code, job.operands, space, length)
+    for index in range(code.inputs, code.inputs + code.outputs):
+        operand, port = job.operands + index, code.ports + index
+        if operand.direct and not job.streams and port.drain == index:
+            continue
+        data, block = corner(job, index, start), space.registers[port.drain]
+        if operand.direct and job.streams:
+            code.moves.stream(data, block, length * port.itemsize)
+        elif operand.direct:
+            memcpy(data, block, length * port.itemsize)
+        elif operand.swapped:
+            # The block may be an input's memory, or drain to another output too.
+            block = <char*>memcpy(spare(code, space), block, length * port.itemsize)
+            code.moves.swap_bytes(block, length, port.itemsize)
+            exchange(job, index, extents, data, block)
+        else:
+            exchange(job, index, extents, data, block)
+
+
+cdef inline char* spare(Code* code, Workspace* space) noexcept nogil:
+    return space.buffers + code.registers * space.buffer_size
