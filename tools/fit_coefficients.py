@@ -4,13 +4,13 @@ python tools/fit_coefficients.py > commands/ew/polynomials.pxd
 """
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import mpmath as mp
+import numpy as np
 
-GRID = 1200
-ROUNDS = 6
+GRID = 600
+ROUNDS = 200
 
 
 class Fit(NamedTuple):
@@ -65,28 +65,15 @@ def fits() -> list[Fit]:
     ]
 
 
-def minimax(points: list[tuple[Any, Any, Any]], powers: range) -> list[Any]:
-    """Remez exchange over `(x, target, weight)` points, for the coefficients of `powers`."""
-    # With the sign of the lowest power, the error of the best fit alternates.
-    signs = [mp.sign(x) ** powers[0] for x, _, _ in points]
-    count = len(powers) + 1
-    chosen = [len(points) * (2 * i + 1) // (2 * count + 1) for i in range(count)]
+def minimax(basis: Any, errors: Any) -> Any:
+    """Lawson's iteration: least squares, with ever more weight where the error is largest."""
+    emphasis = np.ones(len(errors))
     for _ in range(ROUNDS):
-        rows = [
-            [points[i][0] ** power for power in powers] + [(-1) ** n * signs[i] / points[i][2]]
-            for n, i in enumerate(chosen)
-        ]
-        coefficients = list(mp.lu_solve(rows, [points[i][1] for i in chosen]))[:-1]
-        errors = [
-            (mp.polyval(coefficients[::-1], x) * x ** powers[0] - target) * weight * sign
-            for (x, target, weight), sign in zip(points, signs, strict=True)
-        ]
-        turns = [i for i in range(1, len(errors)) if errors[i - 1] * errors[i] < 0]
-        spans = pairwise([0, *turns, len(errors)])
-        chosen = [max(range(*span), key=lambda i: abs(errors[i])) for span in spans]
-        while len(chosen) > count:
-            chosen.pop(0 if abs(errors[chosen[0]]) < abs(errors[chosen[-1]]) else -1)
-    return coefficients
+        root = np.sqrt(emphasis)
+        step = np.linalg.lstsq(basis * root[:, None], errors * root)[0]
+        emphasis *= np.abs(basis @ step - errors) + np.finfo(float).tiny
+        emphasis = emphasis / emphasis.max() + 1e-9
+    return step
 
 
 def rounded_coefficients(fit: Fit) -> list[float]:
@@ -94,14 +81,17 @@ def rounded_coefficients(fit: Fit) -> list[float]:
     low, high = fit.interval
     grid = [low + (high - low) * mp.sinpi((i + 0.5) / GRID / 2) ** 2 for i in range(GRID)]
     points = [(x, fit.target(x), fit.weight(x)) for x in grid]
-    coefficients = []
-    for power in range(fit.degree + 1):
-        best = minimax(points, range(power, fit.degree + 1))[0]
+    basis = np.array([[w * (x / high) ** p for p in range(fit.degree + 1)] for x, _, w in points])
+    coefficients = [mp.mpf(0)] * (fit.degree + 1)
+    # Each fit is of the error that is left, so float64 is precise enough after the first.
+    for lowest in (0, *range(fit.degree + 1)):
+        errors = [(target - mp.polyval(coefficients[::-1], x)) * w for x, target, w in points]
+        step = minimax(basis[:, lowest:].astype(float), np.array(errors, float))
+        for power, change in enumerate(step, lowest):
+            coefficients[power] += change / high**power
         with mp.workprec(24 if fit.ctype == "float" else 53):
-            coefficient = +best
-        coefficients.append(float(coefficient))
-        points = [(x, target - coefficient * x**power, weight) for x, target, weight in points]
-    return coefficients
+            coefficients[lowest] = +coefficients[lowest]
+    return [float(coefficient) for coefficient in coefficients]
 
 
 def source(fit: Fit) -> str:
