@@ -1,1 +1,71 @@
-"""."""
+"""The `nnc` command. Each subcommand is the `command` of the module of its name."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+import nnc
+from nnc.cli.failures import reported
+
+SUBCOMMANDS = {
+    "validate": "validate",
+    "list": "listing",
+    "show": "show",
+    "plan": "plan",
+    "infer": "infer",
+    "run": "run",
+    "check": "check",
+    "audit": "audit",
+    "probe": "probe",
+    "graph": "graph",
+    "info": "info",
+}
+"""The module of each. One is imported only when it runs, or for `nnc --help`."""
+
+
+class LazyGroup(click.Group):
+    """Imports subcommands on demand, and turns every error into a message and an exit status."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in SUBCOMMANDS:
+            command: click.Command = import_module(f"nnc.cli.{SUBCOMMANDS[cmd_name]}").command
+            return command
+        if ctx.resilient_parsing or cmd_name.startswith("-"):
+            return None
+        from difflib import get_close_matches  # only a mistake pays for this import
+
+        close = get_close_matches(cmd_name.lower(), SUBCOMMANDS, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"there are: {', '.join(SUBCOMMANDS)}"
+        ctx.fail(f"no subcommand is named {cmd_name!r}; {hint}")
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with reported():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reported():
+            return super().invoke(ctx)
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--load",
+    "files",
+    metavar="FILE.py",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False),
+    help="Run a Python file first, for the commands that it declares.",
+)
+@click.version_option(nnc.__version__, message="nnc %(version)s")
+def main(files: tuple[str, ...]) -> None:
+    """Validate, plan, run and check tensor commands.
+
+    The exit status is 0 for valid or passed, 1 for invalid or failed, and 2 for a wrong call or
+    an unreadable file.
+    """
+    for file in files:
+        import_module("runpy").run_path(file)

@@ -1,0 +1,61 @@
+"""How an error becomes a message and an exit status."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+import nnc
+from nnc.cli.output import printable
+
+FAILED = 1
+WRONG_CALL = 2
+INTERRUPTED = 130  # as shells report Ctrl-C
+
+_WRONG_CALLS = (
+    nnc.ArgumentError,
+    nnc.BackendError,
+    nnc.FormatError,
+    nnc.LimitError,
+    nnc.MissingExtraError,
+    nnc.RegistrationError,
+    nnc.UnknownCommandError,
+)
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class Failure(click.ClickException):
+    """Ends the program with a message on standard error and the given exit status."""
+
+    def __init__(self, message: str, status: int = FAILED) -> None:
+        super().__init__("\n".join(map(printable, message.split("\n"))))
+        self.exit_code = status
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn whatever the block raises into something that click reports without a traceback."""
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        raise  # click ends these well itself
+    except KeyboardInterrupt:
+        raise Failure("interrupted", INTERRUPTED) from None
+    except Exception as error:
+        if os.environ.get("NNC_TRACEBACK"):
+            raise
+        raise _failure(error) from None
+
+
+def _failure(error: Exception) -> Failure:
+    if isinstance(error, MemoryError):
+        return Failure(f"out of memory: {error}".removesuffix(": "))
+    if isinstance(error, nnc.Error):
+        return Failure(str(error), WRONG_CALL if isinstance(error, _WRONG_CALLS) else FAILED)
+    if isinstance(error, OSError):
+        where = "" if error.filename is None else f"{error.filename}: "
+        status = FAILED if error.errno in _NO_ROOM else WRONG_CALL
+        return Failure(f"{where}{error.strerror or error}", status)
+    return Failure(f"{type(error).__name__}: {error} (NNC_TRACEBACK=1 shows where)")
