@@ -1,0 +1,142 @@
+"""Reverse-mode differentiation, from each command's backward plan."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nnc.graph.nodes import ABSENT, Node, Value
+from nnc.graph.tape import Tape
+from nnc.registry.catalog import get_command
+from nnc.registry.command import Command
+from nnc.registry.dtypes import FLOATS
+from nnc.registry.errors import Error, GradientError, ShapeError
+from nnc.registry.masks import MAX_SLOTS, bits, mask_of
+from nnc.registry.planner import plan_backward
+from nnc.registry.shapes import may_stretch
+from nnc.runtime.steps import HALVES
+from nnc.runtime.tensors import NUMPY_DTYPES
+
+# Summing a few terms at a time frees them early, and changes no bit. The 16-bit floats would round
+# after each sum, so their terms wait for one.
+_TERMS_PER_SUM = 4
+
+
+class _Backward(NamedTuple):
+    command: Command
+    outputs: int
+    passed: tuple[bool, ...]
+    """For each input slot, whether the plan passes it."""
+    wanted: list[int]
+
+
+def gradients(tape: Tape, y: Value, wrt: Sequence[Value], seed: Value) -> list[Value]:
+    """Append the backward nodes, and return the gradient of each value in `wrt`."""
+    for label, value in [("y", y), *((f"wrt[{i}]", value) for i, value in enumerate(wrt))]:
+        spec = tape.specs[value]
+        if spec.dtype not in FLOATS or spec.weak:
+            kind = "a Python number" if spec.weak else spec.dtype
+            raise GradientError(f"{label} is {kind}; gradients are for float tensors")
+    if seed and not may_stretch(tape.specs[seed].shape, tape.specs[y].shape):
+        raise ShapeError(
+            f"seed has shape {tape.specs[seed].shape}, "
+            f"which does not broadcast to {tape.specs[y].shape}, the shape of y"
+        )
+    varying, nodes = _dependents(tape, wrt)
+    sweep = _Sweep(tape, varying)
+    if seed and tape.specs[seed] == tape.specs[y]:
+        sweep.terms[y] = [seed]
+    else:
+        sweep.terms[y] = [sweep.stretched(seed, y) if seed else sweep.filled(1, y)]
+    reached = sweep.terms.keys()
+    for node in reversed(nodes):
+        if not reached.isdisjoint(node[2]):
+            sweep.differentiate(node)
+    return [sweep.total(value) for value in wrt]
+
+
+def _dependents(tape: Tape, sources: Sequence[Value]) -> tuple[set[Value], list[Node]]:
+    """The float values that vary with the sources' values, and the nodes that make them."""
+    varying, nodes, specs = set(sources), [], tape.specs
+    for node in tape.nodes:
+        operation, inputs, outputs = node
+        for slot in operation.read_slots:
+            if inputs[slot] in varying:
+                nodes.append(node)
+                for value in outputs:
+                    if value and specs[value].dtype in FLOATS:
+                        varying.add(value)
+                break
+    return varying, nodes
+
+
+class _Sweep:
+    def __init__(self, tape: Tape, varying: set[Value]) -> None:
+        self.tape = tape
+        self.varying = varying
+        self.terms: dict[Value, list[Value]] = {}
+        """The terms of each gradient that have been found so far."""
+        self._sum = get_command("ewsum")
+        self._spread = get_command("ewsum_backward")
+        self._plans: dict[object, _Backward] = {}
+        self._scalars: dict[tuple[int, str], Value] = {}
+
+    def stretched(self, value: Value, like: Value) -> Value:
+        """`value` in the shape and float type of `like`, whose values are not read."""
+        return self.tape.add(self._spread, (value, like, ABSENT), 1)[0]
+
+    def filled(self, number: int, like: Value) -> Value:
+        dtype = self.tape.specs[like].dtype
+        key = number, dtype if dtype in FLOATS else "float64"
+        if key not in self._scalars:
+            self._scalars[key] = self.tape.snapshot(np.array(number, NUMPY_DTYPES[key[1]]))
+        return self.stretched(self._scalars[key], like)
+
+    def total(self, value: Value) -> Value:
+        """The sum of a gradient's terms, or zeros if it has none."""
+        terms = self.terms.get(value)
+        if terms is None:
+            return self.filled(0, value)
+        if len(terms) > 1:
+            terms[:] = self.tape.add(self._sum, terms)
+        return terms[0]
+
+    def differentiate(self, node: Node) -> None:
+        operation, inputs, outputs = node
+        varying, tape = self.varying, self.tape
+        key = operation, *[value in varying if value else None for value in inputs]
+        plan = self._plans.get(key) or self._plans.setdefault(key, self._plan(node))
+        command, output_mask, passed, wanted = plan
+        slots = [value and self.total(value) for value in outputs]
+        slots += inputs + outputs
+        slots = [value if keep else ABSENT for value, keep in zip(slots, passed)]  # noqa: B905
+        try:
+            found = tape.add(command, slots, output_mask, operation.params)
+        except Error as error:
+            raise command.blame(error) from None
+        for slot in wanted:
+            value = inputs[slot]
+            terms = self.terms.setdefault(value, [])
+            terms.append(found[slot])
+            if len(terms) >= _TERMS_PER_SUM and (
+                len(terms) == MAX_SLOTS or tape.specs[value].dtype not in HALVES
+            ):
+                self.total(value)
+
+    def _plan(self, node: Node) -> _Backward:
+        operation, inputs, outputs = node
+        command = operation.command
+        if command.is_backward:
+            raise GradientError(f"{command.name} has no backward command: no second derivatives")
+        wanted = mask_of(value in self.varying for value in inputs) & operation.reads
+        arity = max(command.inputs.arity_for(len(inputs)), command.outputs.arity_for(len(outputs)))
+        plan = plan_backward(
+            command,
+            wanted,
+            arity=arity if command.variadic else None,
+            inputs=mask_of(map(bool, inputs)),
+            outputs=mask_of(map(bool, outputs)),
+        )
+        present = set(bits(plan.inputs))
+        passed = tuple(slot in present for slot in range(len(inputs) + 2 * len(outputs)))
+        return _Backward(plan.command, plan.outputs, passed, bits(wanted))
