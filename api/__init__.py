@@ -51,7 +51,18 @@ _LAZY_NAMES = {
     "load": "nnc.graph.files",
 }
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    from nnc.functions import *  # noqa: F403
+    from nnc.graph.builder import Graph as Graph
+    from nnc.graph.files import load as load
+    from nnc.graph.program import Program as Program
+    from nnc.graph.symbols import Symbol as Symbol
+    from nnc.runtime.buffers import empty_cache as empty_cache
+    from nnc.runtime.dispatch import execute as execute
+    from nnc.runtime.dispatch import function as function
+    from nnc.runtime.settings import info as info
+    from nnc.runtime.threads import set_threads as set_threads
+else:
 
     def __getattr__(name: str) -> Any:
         if name in _LAZY_NAMES:

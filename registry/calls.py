@@ -49,7 +49,7 @@ class Call(NamedTuple):
         if number not in FLOATS and results and all(spec.dtype in FLOATS for spec in results):
             number = promote(results)
         return [
-            spec and (number if spec.weak and slot not in indices else spec.dtype)
+            None if not spec else number if spec.weak and slot not in indices else spec.dtype
             for slot, spec in enumerate(self.inputs)
         ]
 

@@ -1,0 +1,1 @@
+"""Timings of nnc beside its peers. `python -m benchmarks --help` lists them."""

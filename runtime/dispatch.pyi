@@ -1,0 +1,19 @@
+from collections.abc import Sequence
+from typing import Any
+
+from nnc.registry.command import Command
+
+def execute(
+    command: str | Command,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any] | int | None = None,
+    *,
+    backend: str | None = None,
+    **params: Any,
+) -> tuple[Any, ...]: ...
+
+class Function:
+    __name__: str
+    def __call__(self, *inputs: Any, **keywords: Any) -> Any: ...
+
+def function(command: str | Command) -> Function: ...

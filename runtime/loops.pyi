@@ -1,0 +1,4 @@
+class Loop:
+    name: str
+    cost: int
+    takes_uniform: bool

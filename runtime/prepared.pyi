@@ -1,0 +1,24 @@
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnc.runtime.runners import Runner
+
+class Result:
+    def __init__(self, shape: Sequence[Any], dtype: np.dtype[Any]) -> None: ...
+
+class Prepared:
+    runner: Runner
+    shape_free: bool
+    def __init__(
+        self,
+        runner: Runner,
+        positions: Sequence[int],
+        reads: Iterable[int],
+        numbers: Iterable[tuple[int, Callable[[Any], Any]]],
+        results: Sequence[Result | int | None],
+        shape_free: bool = False,
+        separate: Callable[[list[Any], Sequence[Any]], None] | None = None,
+        may_reuse: Callable[[int, int], bool] | None = None,
+    ) -> None: ...

@@ -1,0 +1,19 @@
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+class Runner:
+    shape_free: bool
+    keeps_order: bool
+    def __call__(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None: ...
+
+class PythonRunner(Runner):
+    def __init__(
+        self,
+        kernel: Callable[..., Any],
+        input_count: int,
+        output_count: int,
+        params: Mapping[str, Any],
+    ) -> None: ...
+
+class Chain(Runner):
+    def __init__(self, runners: Iterable[Runner]) -> None: ...

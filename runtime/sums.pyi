@@ -1,0 +1,14 @@
+from collections.abc import Sequence
+
+from nnc.runtime.loops import Loop
+from nnc.runtime.runners import Runner
+from nnc.runtime.steps import Listing
+
+class SumPass(Runner):
+    def __init__(
+        self,
+        listing: Listing,
+        shape: Sequence[int],
+        summed: int,
+        endings: Sequence[tuple[str, Sequence[Loop]]],
+    ) -> None: ...
