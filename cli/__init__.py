@@ -1,5 +1,6 @@
 """The `nnc` command. Each subcommand is the `command` of the module of its name."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -47,8 +48,14 @@ class LazyGroup(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with reported():
-            return super().invoke(ctx)
+        # The widest mask has 19,729 decimal digits, and Python converts 4,300 by default.
+        digits = sys.get_int_max_str_digits()
+        sys.set_int_max_str_digits(0)
+        try:
+            with reported():
+                return super().invoke(ctx)
+        finally:
+            sys.set_int_max_str_digits(digits)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -49,6 +49,26 @@ def reported() -> Iterator[None]:
         raise _failure(error) from None
 
 
+@contextmanager
+def killed_by_interrupt() -> Iterator[None]:
+    """Let Ctrl-C end the process at once. Python's own handler waits for compiled code to return.
+
+    Nothing is cleaned up, so the block must not write files.
+    """
+    import signal  # `nnc validate` needs neither
+    import threading
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def _failure(error: Exception) -> Failure:
     if isinstance(error, MemoryError):
         return Failure(f"out of memory: {error}".removesuffix(": "))

@@ -1,0 +1,133 @@
+"""What a command's record states, as data and in words."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import nnc
+from nnc.cli.masks import binary
+from nnc.registry.slots import words
+from nnc.registry.validators import SEARCHED_SLOTS
+
+USUAL_ARITY = 2
+"""Repeated slots are shown for this many operands, unless a caller asks for another count."""
+_MASKS_SHOWN = 8
+
+
+def flag_names(command: nnc.Command) -> list[str]:
+    """The names of the flags that are set."""
+    return [str(flag.name) for flag in command.flags]
+
+
+def describe(command: nnc.Command, arity: int = USUAL_ARITY) -> dict[str, Any]:
+    """The record as JSON data."""
+    partner = command.forward if command.is_backward else command.backward
+    return {
+        "name": command.name,
+        "doc": command.doc,
+        "inputs": command.inputs.declared,
+        "outputs": command.outputs.declared,
+        "flags": flag_names(command),
+        "rule": command.validator.describe(),
+        "arity": arity if command.variadic else None,
+        "params": {
+            name: "required" if param.required else f"default {param.default!r}"
+            for name, param in command.params.items()
+        },
+        "forward" if command.is_backward else "backward": partner and partner.name,
+        "elementwise": command.elementwise,
+        "dtypes": command.dtypes,
+        "backends": [
+            {"name": backend.name, "device": backend.device, "dtypes": backend.dtypes}
+            for backend in command.backends
+        ],
+        "ulp": _bounds(command, arity),
+        "domain": dict(command.domain),
+        "onnx": command.onnx,
+    }
+
+
+def valid_masks(command: nnc.Command, arity: int) -> list[tuple[int, int]] | None:
+    """Every valid `(inputs, outputs)` within the slots, or None if there are too many slots."""
+    input_count, output_count = command.inputs.count(arity), command.outputs.count(arity)
+    if input_count + output_count > SEARCHED_SLOTS:
+        return None
+    return [
+        (inputs, outputs)
+        for outputs in range(1 << output_count)
+        for inputs in range(1 << input_count)
+        if command.bitmask(inputs, outputs, arity if command.variadic else None)
+    ]
+
+
+def facts(command: nnc.Command, arity: int = USUAL_ARITY) -> dict[str, list[str]]:
+    """The lines under each heading. A heading with nothing to say is left out."""
+    data = describe(command, arity)
+    for_arity = f" (arity {arity})" if command.variadic else ""
+    partner = "forward" if command.is_backward else "backward"
+    lines = {
+        "inputs": [str(command.inputs) or "none"],
+        "outputs": [str(command.outputs) or "none"],
+        "parameters": [f"{name}: {default}" for name, default in data["params"].items()],
+        "flags": [" ".join(data["flags"]) or "none"],
+        "rule": data["rule"],
+        f"valid masks{for_arity}": list(_mask_lines(command, arity)),
+        "reads": [
+            f"for {outputs}: {', or else '.join(' '.join(words(s)) or 'no values' for s in sets)}"
+            for outputs, sets in command.reads.choices
+        ],
+        "in place": [f"{output} may be {inputs}" for output, inputs in command.inplace.items()],
+        partner: [data[partner] or "none"],
+        "dtypes": [_dtypes(command.dtypes)],
+        "backends": [_backend(backend) for backend in command.backends] or ["none"],
+        f"bounds{for_arity}": [_bound_line(*entry) for entry in data["ulp"].items()],
+        "domain": [f"{name} from {low} to {high}" for name, (low, high) in data["domain"].items()],
+        "ONNX": [command.onnx] if command.onnx else [],
+    }
+    return {heading: entries for heading, entries in lines.items() if entries}
+
+
+def _mask_lines(command: nnc.Command, arity: int) -> Iterator[str]:
+    valid: dict[int, list[int]] = {}
+    for inputs, outputs in valid_masks(command, arity) or []:
+        valid.setdefault(outputs, []).append(inputs)
+    for outputs, masks in list(valid.items())[:_MASKS_SHOWN]:
+        shown = " ".join(binary(mask, command.inputs, arity) for mask in masks[:_MASKS_SHOWN])
+        more = f" and {len(masks) - _MASKS_SHOWN} more" if len(masks) > _MASKS_SHOWN else ""
+        yield f"outputs {binary(outputs, command.outputs, arity)} from inputs {shown}{more}"
+    if len(valid) > _MASKS_SHOWN:
+        yield f"and {len(valid) - _MASKS_SHOWN} more output masks"
+
+
+def _bounds(command: nnc.Command, arity: int) -> dict[str, dict[str, float | None]]:
+    if command.ulp is None:
+        return {}
+    floats = [dtype for dtype in command.dtypes if dtype in nnc.FLOATS]
+    return {
+        output: {dtype: command.ulp_bound(output, dtype, arity) for dtype in floats}
+        for output in command.outputs.names(arity)
+        if floats
+    }
+
+
+def _bound_line(output: str, bounds: dict[str, float | None]) -> str:
+    by_bound: dict[str, list[str]] = {}
+    for dtype, ulp in bounds.items():
+        phrases = {0: "exact", 0.5: "correctly rounded", math.inf: "no bound", None: "no bound"}
+        by_bound.setdefault(phrases.get(ulp, f"{ulp} ULP"), []).append(dtype)
+    if len(by_bound) == 1:
+        return f"{output}: {next(iter(by_bound))}"
+    parts = (f"{bound} in {', '.join(dtypes)}" for bound, dtypes in by_bound.items())
+    return f"{output}: {'; '.join(parts)}"
+
+
+def _dtypes(dtypes: tuple[str, ...]) -> str:
+    if not set(dtypes).issuperset(nnc.INTEGERS):
+        return ", ".join(dtypes)
+    return ", ".join([*(dtype for dtype in dtypes if dtype in nnc.FLOATS), "all integers"])
+
+
+def _backend(backend: nnc.Backend) -> str:
+    device = "" if backend.device == "cpu" else f" on {backend.device}"
+    dtypes = "" if set(backend.dtypes) == set(nnc.DTYPES) else f" for {_dtypes(backend.dtypes)}"
+    return f"{backend.name}{device}{dtypes}"

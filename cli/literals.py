@@ -1,0 +1,110 @@
+"""Numbers, lists, parameter values and tensor specs as users type them."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import nnc
+from nnc.registry.specs import MAX_RANK
+
+_WORDS = {"none": None, "true": True, "false": False}
+_ATOM = re.compile(r"[^\[\](),\s]+")
+_TRAILING_COMMA = re.compile(r"(?<=[^\s\[])\s*,\s*\]")
+_SPEC = re.compile(r"(\w+)\s*(?:\[([^\[\]]*)\]\s*)?(?:@\s*(\w+))?")
+_DIMENSION_NAME = re.compile(r"[^\W\d][\w|]*")
+
+
+def excerpt(text: str) -> str:
+    """The start of `text`, quoted, for a message."""
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
+
+
+def is_none(text: str) -> bool:
+    """Whether `text` stands for an absent slot."""
+    return text.strip().lower() == "none"
+
+
+def read_number(text: str) -> int | float | None:
+    """A Python integer or float, `inf` and `nan` among them. None if `text` is neither."""
+    readers: tuple[Callable[[str], int | float], ...] = (int, lambda word: int(word, 0), float)
+    for read in readers:
+        with suppress(ValueError):
+            return read(text)
+    return None
+
+
+def read_numbers(text: str) -> Any:
+    """A number, or nested lists of numbers."""
+
+    def number(word: str) -> int | float:
+        value = read_number(word)
+        if value is None:
+            raise nnc.ArgumentError(f"{excerpt(word)} in {excerpt(text)} is no number")
+        return value
+
+    return _nested(text, number)
+
+
+def read_value(text: str) -> Any:
+    """A parameter's value: a number, `true`, `false`, `none`, a word, or a tuple of these."""
+    bare_list = "," in text and not text.lstrip().startswith(("[", "("))
+    return _as_tuples(_nested(f"[{text}]" if bare_list else text, _scalar))
+
+
+def _scalar(word: str) -> Any:
+    number = read_number(word)
+    return _WORDS.get(word.lower(), word) if number is None else number
+
+
+def _as_tuples(value: Any) -> Any:
+    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
+
+
+def _nested(text: str, read_atom: Callable[[str], Any]) -> Any:
+    brackets = text.replace("(", "[").replace(")", "]")
+    depth = 0
+    for bracket in re.findall(r"[\[\]]", brackets):
+        depth += 1 if bracket == "[" else -1
+        if depth > MAX_RANK:
+            raise nnc.LimitError(f"the list is nested past the limit of rank {MAX_RANK}")
+    as_json = _ATOM.sub(lambda atom: json.dumps(read_atom(atom[0])), " ".join(brackets.split()))
+    try:
+        return json.loads(_TRAILING_COMMA.sub("]", as_json))
+    except ValueError:
+        raise nnc.ArgumentError(
+            f"{excerpt(text)} is malformed; write a number, or a list such as [[1,2],[3,4]]"
+        ) from None
+
+
+def read_dtype(text: str) -> str:
+    """The name of an element type, typed in any case."""
+    name = text.strip().lower()
+    if name not in nnc.DTYPES:
+        raise nnc.ArgumentError(
+            f"{excerpt(text)} is no dtype; the dtypes are {', '.join(nnc.DTYPES)}"
+        )
+    return name
+
+
+def read_spec(text: str) -> nnc.TensorSpec:
+    """A spec as `str` prints one: `float32[2,n]`, `int8[]`, `float16[1,3,8,8]@NCHW`."""
+    match = _SPEC.fullmatch(text.strip())
+    if not match:
+        raise nnc.ArgumentError(f"{excerpt(text)} is no tensor spec, such as float32[2,n]")
+    dtype, shape, tag = match.groups()
+    sizes = (shape or "").strip().removesuffix(",").split(",") if (shape or "").strip() else []
+    try:
+        dimensions = [_dimension(size.strip()) for size in sizes]
+        return nnc.TensorSpec(dimensions, read_dtype(dtype), tag and tag.upper())
+    except nnc.ShapeError as error:
+        raise nnc.ArgumentError(f"{excerpt(text)}: {error}") from None
+
+
+def _dimension(word: str) -> int | str:
+    if word.isdecimal():
+        return int(word)
+    if _DIMENSION_NAME.fullmatch(word):
+        return word
+    raise nnc.ShapeError(f"{excerpt(word)} is no dimension: give a size from 0 up, or a name")
