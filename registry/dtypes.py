@@ -22,7 +22,7 @@ def dtype_name(dtype: Any) -> str:
     elif isinstance(dtype, type):
         name = dtype.__name__
     else:
-        name = str(getattr(dtype, "name", dtype))
+        name = str(getattr(dtype, "name", dtype)).removeprefix("torch.")
     if name not in ITEMSIZE:
         raise DTypeError(f"dtype {name!r} is not supported; the types are {', '.join(DTYPES)}")
     return name

@@ -32,6 +32,8 @@ class Param:
         """`value` as the command receives it."""
         if value is None and self.default is None:
             return None
+        if getattr(value, "ndim", None) == 0:  # a NumPy scalar, whose bool is not Python's
+            value = value.item()
         accepted = _ACCEPTED.get(self.type)
         if accepted and (
             not isinstance(value, accepted) or isinstance(value, bool) != (accepted is bool)

@@ -15,7 +15,7 @@ from libc.string cimport memmove
 
 import numpy as np
 
-from nnc.registry.errors import ArgumentError, OutOfMemoryError
+from nnc.registry.errors import ArgumentError, LimitError, OutOfMemoryError
 
 cnp.import_array()
 
@@ -148,6 +148,8 @@ def empty(shape, dtype):
     """An uninitialised array in C order, from the cache."""
     cdef Py_ssize_t sizes[64]
     cdef int axis
+    if len(shape) > 64:
+        raise LimitError(f"rank {len(shape)} is past the limit of 64")
     for axis in range(len(shape)):
         sizes[axis] = shape[axis]
     return new_array(np.dtype(dtype), len(shape), sizes, NULL)

@@ -1,7 +1,7 @@
 """Makes a call whose tensors may overlap behave as if its inputs had been copied first."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.exceptions import TooHardError
@@ -10,7 +10,7 @@ from numpy.lib.array_utils import byte_bounds
 from nnc.registry.errors import TensorError
 from nnc.runtime.tensors import Array
 
-_MOST_WORK = 1 << 20
+_MOST_WORK: Any = 1 << 20  # NumPy's stubs admit only 0 and -1, its docs any count
 
 
 def separate(
@@ -22,52 +22,98 @@ def separate(
     outputs_may_coincide: bool,
 ) -> None:
     """Refuse outputs that cannot be written, and replace each input in their way with a copy."""
+    tensors: dict[object, _Tensor] = {}
     for slot, output in enumerate(outputs):
-        if output is not None and not output.flags.writeable:
-            raise TensorError(f"{label(slot)} is read-only")
-        if output is not None and _overlaps_itself(output):
+        if output is None:
+            continue
+        if _overlaps_itself(output):
             raise TensorError(f"{label(slot)} overlaps itself")
+        if not output.flags.writeable:
+            raise TensorError(f"{label(slot)} is read-only")
+        _tensor_of(output, tensors).written.append(slot)
+    for slot in read_slots:
+        _tensor_of(inputs[slot], tensors).read.append(slot)
 
-    written = [(array, slot) for slot, array in enumerate(outputs) if array is not None]
-    read = [(inputs[slot], slot) for slot in read_slots]
-    copies: dict[int, Array] = {}
-    for (output, slot), (other, other_slot), both_written in _near_pairs(written, read):
-        same = _same_tensor(output, other)
-        if both_written:
-            if not (same and outputs_may_coincide) and _share_memory(output, other):
-                raise TensorError(f"{label(slot)} overlaps {label(other_slot)}")
-        elif not (same and may_reuse(slot, other_slot)) and _share_memory(output, other):
-            if id(other) not in copies:
-                copies[id(other)] = _copy(other)
-            inputs[other_slot] = copies[id(other)]
-
-
-_Entry = tuple[Array, int]
-
-
-def _near_pairs(written: list[_Entry], read: list[_Entry]) -> Iterator[tuple[_Entry, _Entry, bool]]:
-    """Each output with each other tensor whose address range meets its own."""
-    spans = [
-        (*byte_bounds(entry[0]), is_output, entry)
-        for is_output, entries in ((True, written), (False, read))
-        for entry in entries
-        if entry[0].size
-    ]
-    open_spans: dict[bool, list[tuple[int, _Entry]]] = {True: [], False: []}
-    for low, high, is_output, entry in sorted(spans, key=lambda span: span[0]):
-        for kind in (True, False) if is_output else (True,):
-            open_spans[kind] = [span for span in open_spans[kind] if span[0] > low]
-            for _, other in open_spans[kind]:
-                yield (entry, other, kind) if is_output else (other, entry, False)
-        open_spans[is_output].append((high, entry))
+    occupied = [tensor for tensor in tensors.values() if tensor.array.size]
+    to_copy: set[int] = set()
+    for tensor in occupied:
+        if len(tensor.written) > 1 and not outputs_may_coincide:
+            raise TensorError(f"{label(tensor.written[0])} overlaps {label(tensor.written[1])}")
+        if not all(may_reuse(output, slot) for output in tensor.written for slot in tensor.read):
+            to_copy.add(id(tensor))
+    for written, other in _near_pairs(occupied):
+        if id(other) not in to_copy or other.written:
+            if not _share_memory(written.array, other.array):
+                continue
+            if other.written:
+                raise TensorError(f"{label(written.written[0])} overlaps {label(other.written[0])}")
+            to_copy.add(id(other))
+    for tensor in occupied:
+        if id(tensor) in to_copy:
+            copy = _copy(tensor.array)
+            for slot in tensor.read:
+                inputs[slot] = copy
 
 
-def _same_tensor(first: Array, second: Array) -> bool:
-    return first is second or (
-        (first.shape, first.dtype, byte_bounds(first))
-        == (second.shape, second.dtype, byte_bounds(second))
-        and all(n == 1 or s == t for n, s, t in zip(first.shape, first.strides, second.strides))  # noqa: B905
-    )
+class _Tensor(NamedTuple):
+    """One tensor, and the slots that hold it."""
+
+    array: Array
+    low: int
+    high: int
+    written: list[int]
+    read: list[int]
+
+
+def _tensor_of(array: Array, known: dict[object, _Tensor]) -> _Tensor:
+    low, high = byte_bounds(array)
+    key = low, array.dtype, array.shape, tuple(_steps(array))
+    return known.setdefault(key, _Tensor(array, low, high, [], []))
+
+
+def _steps(array: Array) -> list[int]:
+    return [stride for stride, size in zip(array.strides, array.shape, strict=True) if size > 1]
+
+
+def _near_pairs(tensors: list[_Tensor]) -> Iterator[tuple[_Tensor, _Tensor]]:
+    """Each written tensor with each other one that it may meet."""
+    cluster: list[_Tensor] = []
+    end = 0
+    for tensor in sorted(tensors, key=lambda tensor: tensor.low):
+        if tensor.low >= end:
+            yield from _meeting(_spans(cluster))
+            cluster = []
+        cluster.append(tensor)
+        end = max(end, tensor.high)
+    yield from _meeting(_spans(cluster))
+
+
+def _spans(cluster: list[_Tensor]) -> list[tuple[int, int, _Tensor]]:
+    """Address ranges; for columns of one matrix, their ranges within a row, which do not meet."""
+    pitches = {max(map(abs, _steps(tensor.array)), default=0) for tensor in cluster}
+    if len(cluster) > 2 and len(pitches) == 1 and (pitch := pitches.pop()):
+        spans = []
+        for tensor in cluster:
+            start = (tensor.low - cluster[0].low) % pitch
+            spans.append((start, start + _row_width(tensor.array, pitch), tensor))
+        if all(end <= pitch for _, end, _ in spans):
+            return spans
+    return [(tensor.low, tensor.high, tensor) for tensor in cluster]
+
+
+def _row_width(array: Array, pitch: int) -> int:
+    axes = zip(map(abs, array.strides), array.shape, strict=True)
+    return array.itemsize + sum(step * (size - 1) for step, size in axes if step != pitch)
+
+
+def _meeting(spans: list[tuple[int, int, _Tensor]]) -> Iterator[tuple[_Tensor, _Tensor]]:
+    open_spans: dict[bool, list[tuple[int, _Tensor]]] = {True: [], False: []}
+    for low, high, tensor in sorted(spans, key=lambda span: span[0]):
+        for written in (True, False) if tensor.written else (True,):
+            open_spans[written] = [span for span in open_spans[written] if span[0] > low]
+            for _, other in open_spans[written]:
+                yield (other, tensor) if written else (tensor, other)
+        open_spans[bool(tensor.written)].append((high, tensor))
 
 
 def _share_memory(first: Array, second: Array) -> bool:

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
 
-from nnc.runtime.loops cimport Loop, MoveTable, Moves, Plane
+from nnc.runtime.loops cimport Loop, Moves, Plane
 from nnc.runtime.threads cimport WORK_WORTH_THREADS, run_tasks, task_t
 
 cnp.import_array()
@@ -57,6 +57,7 @@ cdef class Pass(Runner):
                 array = inputs[port.slot] if index < self.code.inputs else outputs[port.slot]
             operands[index].data = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
             operands[index].strides = strides
+            operands[index].uniform = False
             operands[index].swapped = not cnp.PyArray_ISNOTSWAPPED(<cnp.ndarray>array)
             operands[index].plain = (
                 cnp.PyArray_ISALIGNED(<cnp.ndarray>array) and not operands[index].swapped

@@ -22,6 +22,8 @@ from nnc.runtime.runners import PythonRunner, Runner
 from nnc.runtime.scalars import NumberConverter
 from nnc.runtime.tensors import DTYPE_NAMES, NUMPY_DTYPES, as_input, as_output
 
+_load_handler = cache(resolve_name)
+
 
 class FunctionKernel(Kernel):
     """A plain `(inputs, outputs, **params)` function."""
@@ -45,10 +47,12 @@ def kernel_for(call: Call, backend: str | None = None) -> Kernel:
 def find_hook(inputs: Sequence[Any], outputs: Outputs, backend: str | None) -> Any:
     """The handler that takes over a call with a symbol or a lazy array in it, or None."""
     for marker, handler in OPERAND_HOOKS.items():
-        if any(hasattr(type(value), marker) for value in inputs):
-            if backend is not None or not isinstance(outputs, int | None):
+        for value in inputs:
+            if not hasattr(type(value), marker):
+                continue
+            if backend is not None or not (outputs is None or isinstance(outputs, int)):
                 raise ArgumentError("a call on symbols or lazy arrays takes no out= or backend=")
-            return resolve_name(handler)
+            return _load_handler(handler)
     return None
 
 

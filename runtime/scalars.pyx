@@ -26,7 +26,7 @@ cdef union Cell:
 
 @cython.final
 cdef class NumberConverter:
-    """Turns a number into a 0-d array of `dtype`, rounded once. `label` names it in an error."""
+    """Turns a number into a 0-d array of `dtype`. `label` names it in an error."""
 
     cdef cnp.dtype dtype
     cdef tuple casts

@@ -45,6 +45,8 @@ def _as_array(value: Any) -> Array:
 
 
 def _from_sequence(value: Any) -> Array:
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
+        value = [_as_array(item) if isinstance(item, np.ndarray) else item for item in value]
     try:
         return np.asarray(value)
     except (ValueError, RuntimeError, TypeError) as error:
@@ -59,6 +61,8 @@ def _from_dlpack(tensor: Any) -> Array:
     # DLPack exports the memory of a lazily negated tensor, without the sign.
     if getattr(tensor, "is_neg", bool)():
         raise TensorError("the tensor is a lazily negated view; pass its .resolve_neg()")
+    if getattr(tensor, "_is_zerotensor", bool)():
+        raise TensorError("the tensor is a lazy zero with no memory; pass torch.zeros of its shape")
     try:
         return np.from_dlpack(tensor)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:

@@ -5,6 +5,7 @@ for a thread that is not running, as it would at an OpenMP barrier when the core
 """
 
 import os
+from numbers import Integral
 
 from libc.stdint cimport int64_t, intptr_t, uint64_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
@@ -194,10 +195,10 @@ def get_threads() -> int:
     return thread_limit
 
 
-def set_threads(count: int) -> None:
+def set_threads(count) -> None:
     """Set the most threads that a call uses. Results do not depend on it."""
     global thread_limit
-    if not isinstance(count, int) or count < 1:
+    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
         raise ArgumentError(f"the thread count must be an int from 1 up, not {count!r}")
     thread_limit = min(count, MAX_THREADS)
 

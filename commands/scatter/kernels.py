@@ -5,16 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from nnc.commands.scatter.rows import LOOPS, PIECE, check_indices, dense_indices, scatter_in_place
+from nnc.commands.ew import ewneg_backward, ewsum_backward
+from nnc.commands.scatter.rows import (
+    LOOPS,
+    PIECE,
+    check_indices,
+    dense_indices,
+    scatter_in_place,
+    working_type,
+)
 from nnc.registry.calls import Call
-from nnc.registry.shapes import pad_shape
+from nnc.registry.specs import Shape
 from nnc.runtime.buffers import empty
-from nnc.runtime.copying import copy_into, sum_into
+from nnc.runtime.copying import copier, copy_into
+from nnc.runtime.dispatch import execute
 from nnc.runtime.kernels import Builds, Kernel
 from nnc.runtime.levels import Target
 from nnc.runtime.runners import PythonRunner, Runner
-from nnc.runtime.steps import HALVES
-from nnc.runtime.tensors import Array
+from nnc.runtime.tensors import NUMPY_DTYPES, Array
+
+
+def _size(shape: Shape) -> int:
+    return math.prod(map(int, shape))
 
 
 class _Scatter(Kernel):
@@ -23,31 +35,29 @@ class _Scatter(Kernel):
         self.target = target
 
     def prepare(self, call: Call, reads: int) -> Runner:
-        original, indices, updates = map(call.inputs.required, range(3))
-        fits_loops = (
-            call.input_dtypes()[2] == original.dtype
-            and (original.dtype not in HALVES or self.operation == "replace")
-            and indices.dtype in ("int32", "int64")
-            and updates.shape in (original.shape[1:], indices.shape + original.shape[1:])
+        in_pieces = PythonRunner(self._in_pieces, 3, 1, {})
+        original, indices, updates = (call.inputs.required(slot) for slot in range(3))
+        dtype, update_type = original.dtype, str(call.input_dtypes()[2])
+        working = working_type(self.operation, dtype, update_type)
+        all_rows = indices.shape + original.shape[1:]
+        converts = not working == dtype == update_type
+        if (
+            indices.dtype not in ("int32", "int64")
+            or updates.shape not in (original.shape[1:], all_rows)
+            or (converts and max(_size(original.shape), _size(all_rows)) > PIECE)
+        ):
+            return in_pieces
+        loops = self.target.load(LOOPS)
+        at_once: Runner = loops.Scatter(
+            loops.OPERATIONS[self.operation],
+            NUMPY_DTYPES[working],
+            self.target.threaded,
+            load=copier(dtype, working, self.target),
+            convert=copier(update_type, working, self.target) if update_type != working else None,
+            store=copier(working, dtype, self.target) if dtype != working else None,
+            otherwise=in_pieces,
         )
-        return PythonRunner(self._direct() if fits_loops else self._in_pieces, 3, 1, {})
-
-    def _direct(self) -> Any:
-        """Hands dense arrays straight to the loops."""
-        loops, target = self.target.load(LOOPS), self.target
-        is_dense, within, scatter = loops.is_dense, loops.within, loops.scatter
-        operation = loops.OPERATIONS[self.operation]
-
-        def run(inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
-            (original, indices, updates), (y,) = inputs, outputs
-            dense = is_dense(y) and is_dense(indices) and is_dense(updates)
-            if not (dense and within(indices, len(y))):
-                return self._in_pieces(inputs, outputs)
-            if y is not original:
-                copy_into(y, original, target)
-            scatter(operation, y, indices, updates, target.threaded)
-
-        return run
+        return at_once
 
     def _in_pieces(self, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
         original, indices, updates, y = map(np.asarray, (*inputs, *outputs))
@@ -68,7 +78,7 @@ class _ScatterGradient:
         check_indices(indices, len(g), self.target)
         if dupdates is not None:
             losers = self._losers(indices, len(g)) if self.operation == "replace" else None
-            shape = pad_shape(dupdates.shape, indices.ndim + g.ndim - 1)
+            shape = (1,) * (indices.ndim + g.ndim - 1 - dupdates.ndim) + dupdates.shape
             self._gather(dupdates.reshape(shape), g, indices, losers)
         if dtarget is not None:
             copy_into(dtarget, g, self.target)
@@ -87,22 +97,28 @@ class _ScatterGradient:
         axis = next((axis for axis, size in enumerate(indices.shape) if size > 1), None)
         if axis is None or indices.size * math.prod(g.shape[1:]) <= PIECE:
             rows = g[dense_indices(indices, self.target), ...]
-            if self.operation == "subtract":
-                rows = np.asarray(np.negative(rows))
             if losers is not None:
                 rows = np.array(rows) if not indices.ndim else rows
                 rows[losers] = 0
-            sum_into(output, rows, self.target)
+            self._sum(output, rows, negate=self.operation == "subtract")
             return
         middle = indices.shape[axis] // 2
-        summed = output.shape[axis] == 1
-        totals = empty((2, *output.shape), "float64") if summed else None
-        for number, half in enumerate((slice(middle), slice(middle, None))):
-            part = (*[slice(None)] * axis, half)
-            into = output[part] if totals is None else totals[number]
-            self._gather(into, g, indices[part], None if losers is None else losers[part])
-        if totals is not None:
-            sum_into(output, totals, self.target)
+        totals = output
+        if output.shape[axis] == 1:
+            totals = empty((*output.shape[:axis], 2, *output.shape[axis + 1 :]), "float64")
+        cut = middle if totals is output else 1
+        for half, into in ((slice(middle), slice(cut)), (slice(middle, None), slice(cut, None))):
+            before = [slice(None)] * axis
+            part = (*before, half)
+            lost = None if losers is None else losers[part]
+            self._gather(totals[(*before, into)], g, indices[part], lost)
+        if totals is not output:
+            self._sum(output, totals)
+
+    def _sum(self, output: Array, terms: Array, negate: bool = False) -> None:
+        """A broadcast operand's gradient is just that sum."""
+        command = ewneg_backward if negate else ewsum_backward
+        execute(command, [terms], [output], backend="cpu" if self.target.threaded else "cpu_ref")
 
 
 scatter_update_forward = Builds(_Scatter, "replace")

@@ -5,13 +5,16 @@ the order is that of one thread.
 """
 
 cimport numpy as cnp
+from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from nnc.commands.ew.arithmetic cimport (
     ADD, DIVIDE, MULTIPLY, REPLACE, SUBTRACT, Operation, combine,
 )
+from nnc.runtime.buffers cimport new_array
 from nnc.runtime.loops cimport number
 from nnc.runtime.primitives cimport prefetch
+from nnc.runtime.runners cimport Runner
 from nnc.runtime.threads cimport WORK_WORTH_THREADS, run_tasks, workers_for
 
 cnp.import_array()
@@ -21,9 +24,11 @@ ctypedef fused index_t:
     int64_t
 
 cdef enum:
+    SHORT_ROW = 8
     LOOK_AHEAD = 16
     CACHE_LINE = 64
     BATCH = 512
+    CACHED = 1 << 20
 
 cdef struct Job:
     Operation operation
@@ -33,7 +38,9 @@ cdef struct Job:
     Py_ssize_t rows
     Py_ssize_t row_length
     Py_ssize_t count
-    Py_ssize_t update_stride    # in elements: 0 if every index has the same row of updates
+    Py_ssize_t row_stride       # strides are in elements
+    Py_ssize_t column_stride
+    Py_ssize_t update_stride    # 0 if every index has the same row of updates
     int itemsize
     bint is_float
     bint wide_indices
@@ -52,9 +59,9 @@ cdef inline void update_scalars(
     Operation operation, Job* job, number* target, index_t* indices
 ) noexcept nogil:
     cdef number* updates = <number*>job.updates
-    cdef Py_ssize_t i, row, rows = job.rows, stride = job.update_stride
+    cdef Py_ssize_t i, row, rows = job.rows, stride = job.update_stride, pitch = job.row_stride
     for i in range(job.count):
-        row = row_of(indices[i], rows)
+        row = row_of(indices[i], rows) * pitch
         target[row] = combine(operation, target[row], updates[i * stride])
 
 
@@ -63,16 +70,21 @@ cdef inline void update_rows(
     Py_ssize_t count,
 ) noexcept nogil:
     cdef Py_ssize_t i, column, length = job.row_length, ahead
+    cdef Py_ssize_t pitch = job.row_stride, step = job.column_stride
     cdef number* row
     cdef number* update
     for i in range(count):
         ahead = min(i + LOOK_AHEAD, count - 1)
         for column in range(min(<Py_ssize_t>(length * sizeof(number) - 1) // CACHE_LINE + 1, 4)):
-            prefetch(<char*>(target + rows[ahead] * length) + column * CACHE_LINE)
+            prefetch(<char*>(target + rows[ahead] * pitch) + column * CACHE_LINE)
             prefetch(job.updates + positions[ahead] * sizeof(number) + column * CACHE_LINE)
-        row, update = target + rows[i] * length, <number*>job.updates + positions[i]
-        for column in range(length):
-            row[column] = combine(operation, row[column], update[column])
+        row, update = target + rows[i] * pitch, <number*>job.updates + positions[i]
+        if step == 1 and length >= SHORT_ROW:
+            for column in range(length):
+                row[column] = combine(operation, row[column], update[column])
+        else:
+            for column in range(length):
+                row[column * step] = combine(operation, row[column * step], update[column])
 
 
 cdef inline void update(
@@ -137,23 +149,27 @@ cdef inline bint all_within(index_t* indices, Py_ssize_t count, Py_ssize_t rows)
     return outside >= 0
 
 
-def within(cnp.ndarray indices not None, Py_ssize_t rows):
+cpdef bint within(cnp.ndarray indices, Py_ssize_t rows) noexcept:
     """Whether all of some dense int32 or int64 indices name one of `rows` rows."""
     if cnp.PyArray_ITEMSIZE(indices) == 8:
         return all_within(<int64_t*>cnp.PyArray_DATA(indices), cnp.PyArray_SIZE(indices), rows)
     return all_within(<int32_t*>cnp.PyArray_DATA(indices), cnp.PyArray_SIZE(indices), rows)
 
 
-def is_dense(cnp.ndarray array not None):
+cpdef bint is_dense(cnp.ndarray array) noexcept:
     """Whether an array is in C order, aligned and in the machine's byte order."""
     return cnp.PyArray_ISCARRAY_RO(array)
 
 
-def scatter(
-    int operation, cnp.ndarray target not None, cnp.ndarray indices not None,
-    cnp.ndarray updates not None, bint threaded,
-):
-    """All arrays are dense, the indices in range, and the updates one row or a row for each."""
+cpdef bint takes_target(cnp.ndarray array) noexcept:
+    """Whether `scatter` can update the array where it lies."""
+    return is_dense(array) or (cnp.PyArray_NDIM(array) <= 2 and cnp.PyArray_ISBEHAVED_RO(array))
+
+
+cpdef void scatter(
+    int operation, cnp.ndarray target, cnp.ndarray indices, cnp.ndarray updates, bint threaded
+) noexcept:
+    """The indices are dense and in range. The updates are dense: one row, or a row for each."""
     cdef Job job
     cdef double work
     job.rows, job.count = cnp.PyArray_DIM(target, 0), cnp.PyArray_SIZE(indices)
@@ -162,17 +178,67 @@ def scatter(
     job.operation = <Operation>operation
     job.target, job.indices = <char*>cnp.PyArray_DATA(target), <char*>cnp.PyArray_DATA(indices)
     job.updates = <char*>cnp.PyArray_DATA(updates)
-    job.row_length = cnp.PyArray_SIZE(target) // job.rows
-    job.update_stride = job.row_length if cnp.PyArray_SIZE(updates) > job.row_length else 0
     job.itemsize = cnp.PyArray_ITEMSIZE(target)
+    job.row_length = cnp.PyArray_SIZE(target) // job.rows
+    job.row_stride, job.column_stride = job.row_length, 1
+    if not is_dense(target):
+        job.row_stride = cnp.PyArray_STRIDE(target, 0) // job.itemsize
+        job.column_stride = cnp.PyArray_STRIDE(target, cnp.PyArray_NDIM(target) - 1) // job.itemsize
+    job.update_stride = job.row_length if cnp.PyArray_SIZE(updates) > job.row_length else 0
     job.is_float = cnp.PyArray_ISFLOAT(target) and job.operation != REPLACE
     job.wide_indices = cnp.PyArray_ITEMSIZE(indices) == 8
     work = <double>job.count * (3 * job.row_length * job.itemsize + 40)
-    # With short rows, walking the indices is most of the work, and every thread would do it.
-    job.parts = workers_for(work, threaded and job.row_length * job.itemsize >= CACHE_LINE)
-    job.parts = min(job.parts, job.rows)
+    # While short rows stay cached, walking the indices is the work, and every thread would do it.
+    threaded &= job.row_length * job.itemsize >= CACHE_LINE or cnp.PyArray_NBYTES(target) > CACHED
+    job.parts = min(workers_for(work, threaded), job.rows)
     if work < WORK_WORTH_THREADS:
         run_tasks(run_part, &job, 1, 1)
     else:
         with nogil:
             run_tasks(run_part, &job, job.parts, job.parts)
+
+
+cdef class Scatter(Runner):
+    """A whole scatter at once, on rows of type `working`.
+
+    `load` copies the target to the rows. `convert` and `store`, where the types differ, bring the
+    updates to that type and the rows back. `otherwise` takes other layouts and bad indices.
+    """
+
+    cdef int operation
+    cdef cnp.dtype working
+    cdef bint threaded
+    cdef Runner load, convert, store, otherwise
+
+    def __init__(self, operation, working, threaded, load, convert, store, otherwise):
+        self.operation, self.working, self.threaded = operation, working, threaded
+        self.load, self.convert, self.store, self.otherwise = load, convert, store, otherwise
+
+    cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
+        cdef cnp.ndarray indices = <cnp.ndarray>inputs[1], updates = <cnp.ndarray>inputs[2]
+        cdef cnp.ndarray rows = <cnp.ndarray>outputs[0]
+        cdef PyObject* made
+        if not (
+            (self.store is not None or takes_target(rows))
+            and (self.convert is not None or is_dense(updates))
+            and is_dense(indices)
+            and within(indices, cnp.PyArray_DIM(rows, 0))
+        ):
+            return self.otherwise.run(inputs, outputs, aliased)
+        if self.convert is not None:
+            updates = self.working_like(updates)
+            made = <PyObject*>updates
+            self.convert.run(inputs + 2, &made, False)
+        if self.store is not None:
+            rows = self.working_like(rows)
+        made = <PyObject*>rows
+        if made != inputs[0]:
+            self.load.run(inputs, &made, aliased)
+        scatter(self.operation, rows, indices, updates, self.threaded)
+        if self.store is not None:
+            self.store.run(&made, outputs, False)
+        return 0
+
+    cdef cnp.ndarray working_like(self, cnp.ndarray array):
+        cdef Py_ssize_t* shape = <Py_ssize_t*>cnp.PyArray_DIMS(array)
+        return new_array(self.working, cnp.PyArray_NDIM(array), shape, NULL)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from nnc.registry.dtypes import FLOATS, promote_all
 from nnc.registry.errors import IndexRangeError
 from nnc.runtime.buffers import empty
 from nnc.runtime.copying import as_dense, copy_into, dtype_of
 from nnc.runtime.levels import Target
-from nnc.runtime.steps import HALVES
 from nnc.runtime.tensors import Array
 
 LOOPS = "nnc.commands.scatter.row_loops"
@@ -49,6 +49,13 @@ def check_indices(indices: Array, rows: int, target: Target) -> None:
             raise IndexRangeError(f"input indices holds {index}, but there are {rows} rows")
 
 
+def working_type(operation: str, dtype: str, updates: str) -> str:
+    """The type in which rows of `dtype` accumulate, before they are rounded once."""
+    if operation == "replace" or dtype not in FLOATS:
+        return dtype
+    return promote_all([dtype, updates, "float32"])
+
+
 def scatter_in_place(
     operation: str, output: Array, indices: Array, updates: Array, target: Target
 ) -> None:
@@ -56,9 +63,9 @@ def scatter_in_place(
     if not (output.size and indices.size):
         return
     loops, dtype = target.load(LOOPS), dtype_of(output)
-    working = "float32" if dtype in HALVES and operation != "replace" else dtype
+    working = working_type(operation, dtype, dtype_of(updates))
     rows, touched = output, None
-    if working != dtype or not loops.is_dense(output):
+    if working != dtype or not loops.takes_target(output):
         # The rows need a copy to work in: only those that are hit, if they are few.
         if 4 * indices.size < len(output):
             named = dense_indices(indices, target).astype(np.int64) % len(output)
@@ -69,15 +76,15 @@ def scatter_in_place(
     row_shape = output.shape[1:]
     one_row = math.prod(updates.shape[: max(updates.ndim - len(row_shape), 0)]) == 1
     if one_row:
-        updates = copy_into(empty(row_shape, working), updates, target, through=dtype)
+        updates = copy_into(empty(row_shape, working), updates, target)
     else:
         updates = np.broadcast_to(updates, indices.shape + row_shape)
-    ready = one_row or (dtype_of(updates) == working == dtype and loops.is_dense(updates))
+    ready = one_row or (dtype_of(updates) == working and loops.is_dense(updates))
     most = PIECE if ready else max(PIECE // math.prod(row_shape), 1)
     for piece in pieces(indices.shape, most):
         part = updates if one_row else updates[piece]
         if not ready:
-            part = copy_into(empty(part.shape, working), part, target, through=dtype)
+            part = copy_into(empty(part.shape, working), part, target)
         chosen = dense_indices(indices[piece], target)
         loops.scatter(loops.OPERATIONS[operation], rows, chosen, part, target.threaded)
 
