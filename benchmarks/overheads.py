@@ -78,9 +78,13 @@ def _calls() -> Iterator[str]:
     command, schema = nnc.get_command("ewdiv"), onnx.defs.get_schema("Div")
     kind = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, ["n", 2])
     types = {"a": kind, "b": kind}
-    for name, count in (("specs seen before", 1), ("new specs", 5000)):
+    for name, count, rows in (
+        ("equal shapes, new each time", 5000, "n"),
+        ("a broadcast seen before", 1, 1),
+        ("a new broadcast each time", 5000, 1),
+    ):
         specs = itertools.cycle(
-            [[nnc.TensorSpec(("n", 2 + i), "float32") for _ in "ab"] for i in range(count)]
+            [[nnc.TensorSpec((n, 2 + i), "float32") for n in ("n", rows)] for i in range(count)]
         )
         yield _duel(
             f"`cmd.tensor_auto`, {name}",

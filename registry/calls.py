@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from nnc.registry.dtypes import FLOATS, INTEGERS
+from nnc.registry.dtypes import DTYPES, FLOATS, INTEGERS
 from nnc.registry.errors import ArgumentError, DTypeError, Error, MaskError, ShapeError
 from nnc.registry.flags import Flags
 from nnc.registry.inference import SlotSpecs
@@ -93,7 +93,9 @@ def resolve(
 
 def _input_mask(command: "Command", inputs: Sequence[Any], arity: int) -> int:
     mask = mask_of(entry is not None for entry in command.inputs.spread(inputs, arity))
-    return mask | (Flags.NULL_IS_ONES in command.flags) & run(command.inputs.count(arity))
+    if not mask & 1 and Flags.NULL_IS_ONES in command.flags:
+        return mask | min(command.inputs.count(arity), 1)
+    return mask
 
 
 def _checked_outputs(command: "Command", inputs: int, outputs: int | None, arity: int) -> int:
@@ -118,6 +120,8 @@ def _specs(values: Sequence[Any], side: str, slots: Slots, arity: int) -> SlotSp
 
 
 def _check_dtypes(command: "Command", inputs: SlotSpecs) -> None:
+    if command.dtypes == DTYPES and not command.indices:
+        return
     indices = set(bits(command.index_mask(inputs.arity)))
     for slot, spec in enumerate(inputs):
         allowed = INTEGERS if slot in indices else command.dtypes

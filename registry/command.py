@@ -10,8 +10,9 @@ from nnc.registry.backends import Backend, choose_backend
 from nnc.registry.calls import Call, Outputs, resolve
 from nnc.registry.errors import ArgumentError, Error
 from nnc.registry.flags import Flags
-from nnc.registry.inference import TensorAuto
+from nnc.registry.inference import ALIKE_FOR_ANY_SHAPE, TensorAuto
 from nnc.registry.masks import check_slot_count, checked_arity
+from nnc.registry.matching import call_key
 from nnc.registry.parameters import Param
 from nnc.registry.reads import Reads
 from nnc.registry.slots import Slots
@@ -33,8 +34,6 @@ UlpBound = float | Callable[[str, str, int], float] | None
 """A number, or `(output name, dtype, arity) -> number`. 0.5 is correctly rounded."""
 
 _CALLS_KEPT = 512
-_WIDEST_CALL_KEPT = 64
-_SPEC_OR_NONE = frozenset({TensorSpec, type(None)})
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
@@ -69,6 +68,7 @@ class Command:
     declared_as: tuple[str, str]
     """The module and name of the decorated function, by which the record pickles."""
     _calls: dict[object, Call] = attrs.field(factory=dict, init=False)
+    _models: dict[object, list[int | None]] = attrs.field(factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Command {self.name}({self.inputs}) -> {self.outputs}>"
@@ -124,29 +124,27 @@ class Command:
         self, inputs: Sequence[Any], outputs: Outputs = None, **params: Any
     ) -> tuple[TensorSpec | None, ...]:
         """The spec of each output slot, None where it is absent. Arguments are as in `execute`."""
-        return self.resolve(inputs, outputs, params).outputs
+        alike = self.infer in ALIKE_FOR_ANY_SHAPE and not params
+        key = call_key(inputs, outputs, True) if alike else None
+        if (models := self._models.get(key)) is not None:
+            return tuple([None if slot is None else inputs[slot] for slot in models])
+        specs = self.resolve(inputs, outputs, params).outputs
+        # Outputs that equal inputs do so at any other shape that the inputs share.
+        if key and all(spec is None or spec in inputs for spec in specs):
+            _remember(self._models, key, [spec and inputs.index(spec) for spec in specs])
+        return specs
 
     def resolve(self, inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]) -> Call:
         """Check a call's masks, parameters, shapes and types, and infer its outputs."""
-        key = None
-        if (
-            not params
-            and (outputs is None or type(outputs) is int)
-            and type(inputs) in (list, tuple)
-            and len(inputs) <= _WIDEST_CALL_KEPT
-            and _SPEC_OR_NONE.issuperset(map(type, inputs))
-        ):
-            key = (outputs, *inputs)
-            if (call := self._calls.get(key)) is not None:
-                return call
+        key = None if params else call_key(inputs, outputs, False)
+        if (call := self._calls.get(key)) is not None:
+            return call
         try:
             call = resolve(self, inputs, outputs, params)
         except Error as error:
             raise self.blame(error) from None
-        if key is not None:
-            if len(self._calls) >= _CALLS_KEPT:
-                self._calls.clear()
-            self._calls[key] = call
+        if key:
+            _remember(self._calls, key, call)
         return call
 
     def blame(self, error: Error) -> Error:
@@ -190,6 +188,12 @@ class Command:
     def ulp_bound(self, output: str, dtype: str, arity: int = 0) -> float | None:
         """The most ULP by which the named output may be off, if the command states it."""
         return self.ulp(output, dtype, arity) if callable(self.ulp) else self.ulp
+
+
+def _remember(decisions: dict[object, Any], key: object, decision: object) -> None:
+    if len(decisions) >= _CALLS_KEPT:
+        decisions.clear()
+    decisions[key] = decision
 
 
 def _restore(module: str, attribute: str, default_name: str | None) -> Any:

@@ -1,7 +1,7 @@
 """Element types by name, and NumPy's promotion rules for them."""
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 from nnc.registry.errors import DTypeError
@@ -30,8 +30,13 @@ def dtype_name(dtype: Any) -> str:
 
 def promote_all(dtypes: Iterable[str]) -> str:
     """`np.result_type`, and float32 or wider for the pairs with bfloat16 that NumPy refuses."""
+    return _promote_set(frozenset(dtypes))
+
+
+@cache
+def _promote_set(dtypes: frozenset[str]) -> str:
     # Floats go first: int8 and uint8 each fit float16, though their own promotion does not.
-    return reduce(_promote, sorted(set(dtypes), key=DTYPES.index))
+    return reduce(_promote, sorted(dtypes, key=DTYPES.index))
 
 
 def _promote(first: str, second: str) -> str:

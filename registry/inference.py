@@ -98,6 +98,12 @@ def backward_from_gradient(inputs: SlotSpecs, outputs: SlotSpecs, **_: Any) -> l
     return backward_from_inputs(inputs, outputs)
 
 
+ALIKE_FOR_ANY_SHAPE = frozenset(
+    {forward_from_inputs, float_from_inputs, backward_from_inputs, backward_from_gradient}
+)
+"""These decide the same for inputs of one shape, whatever that shape is."""
+
+
 def gradient_specs(inputs: SlotSpecs, outputs: SlotSpecs, fallback: Shape) -> list[TensorSpec]:
     """The specs of a backward command's outputs. `fallback` serves where no slot gives a shape."""
     first_forward_input = (len(inputs) - len(outputs)) // 2

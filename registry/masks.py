@@ -8,6 +8,8 @@ from nnc.registry.errors import ArgumentError, LimitError, MaskError
 
 MAX_SLOTS = 65_536
 
+_DIGITS = bytes.maketrans(b"\0\1", b"01")
+
 
 def run(length: int) -> int:
     """The mask of `length` ones from bit 0."""
@@ -21,7 +23,7 @@ def bits(mask: int) -> list[int]:
 
 def mask_of(present: Iterable[bool]) -> int:
     """The mask with a one for each true entry, in linear time."""
-    return int("0" + "".join(["1" if entry else "0" for entry in present])[::-1], 2)
+    return int(b"0" + bytes(present)[::-1].translate(_DIGITS), 2)
 
 
 def submasks(mask: int) -> list[int]:

@@ -94,10 +94,13 @@ class Slots:
 
     def spread(self, values: Sequence[T], arity: int) -> list[T | None]:
         """One entry for each slot. What follows a repeated group stays last."""
-        spread: list[T | None] = list(values[: self.count(arity)])
+        count = self.count(arity)
+        spread: list[T | None] = list(values[:count])
+        if len(spread) == count:
+            return spread
         gap = len(spread)
         if self.groups == 1 and len(spread) >= self.count():
             group = next(i for i, word in enumerate(self.declared) if "*" in word)
             gap = group + self.arity_for(len(spread))
-        spread[gap:gap] = [None] * (self.count(arity) - len(spread))
+        spread[gap:gap] = [None] * (count - len(spread))
         return spread

@@ -27,7 +27,10 @@ def as_shape(shape: Any) -> Shape:
         dimensions = (shape,)
     if len(dimensions) > MAX_RANK:
         raise LimitError(f"rank {len(dimensions)} is past the limit of {MAX_RANK}")
-    return tuple([_as_dimension(dimension) for dimension in dimensions])
+    for size in dimensions:
+        if type(size) is not int or not 0 <= size <= MAX_DIMENSION:
+            return tuple([_as_dimension(dimension) for dimension in dimensions])
+    return dimensions
 
 
 def _as_dimension(dimension: Any) -> Dimension:

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from nnc.registry.errors import MaskError
 from nnc.registry.masks import run, submasks
+from nnc.registry.matching import CaseMatcher
 from nnc.registry.rules import Case, Rule
 from nnc.registry.slots import Slots
 
@@ -19,6 +20,9 @@ _ARITIES_KEPT = 64
 class Validator:
     """A command's mask rule, bound to its slots."""
 
+    accepts: Callable[[int, int, int | None], bool]
+    """Whether masks are valid at an arity. If that is None, they are taken to show it."""
+
     def __init__(self, inputs: Slots, outputs: Slots) -> None:
         self.inputs = inputs
         self.outputs = outputs
@@ -29,10 +33,6 @@ class Validator:
         return max(
             self.inputs.arity_for(inputs.bit_length()), self.outputs.arity_for(outputs.bit_length())
         )
-
-    def accepts(self, inputs: int, outputs: int, arity: int | None = None) -> bool:
-        """Whether the masks are valid. Without `arity`, they are taken to show it."""
-        raise NotImplementedError
 
     def nearest(self, inputs: int, outputs: int, arity: int) -> Pair | None:
         """A valid pair that differs in few bits, if one is found."""
@@ -63,17 +63,7 @@ class RuleValidator(Validator):
         self.rule = rule
         self.cases = lru_cache(_ARITIES_KEPT)(partial(_cases, rule, inputs, outputs))
         self.cases(1)  # a misspelt slot fails the declaration, not the first call
-
-    def accepts(self, inputs: int, outputs: int, arity: int | None = None) -> bool:
-        if arity is None:
-            arity = self.arity_of(inputs, outputs) if self.variadic else 0
-        for needed, fixed_inputs, given, fixed_outputs, leading in self.cases(arity):
-            if inputs & fixed_inputs == needed and outputs & fixed_outputs == given:
-                # Adding its lowest bit to a run carries past all of it.
-                chosen = outputs & leading
-                if not (chosen + (leading & -leading)) & chosen:
-                    return True
-        return False
+        self.accepts = CaseMatcher(self.cases, self.arity_of if self.variadic else None).accepts
 
     def nearest(self, inputs: int, outputs: int, arity: int) -> Pair | None:
         pairs = [
@@ -110,8 +100,9 @@ class FunctionValidator(Validator):
     def __init__(self, inputs: Slots, outputs: Slots, function: MaskFunction) -> None:
         super().__init__(inputs, outputs)
         self.function = function
+        self.accepts = self._accepts
 
-    def accepts(self, inputs: int, outputs: int, arity: int | None = None) -> bool:
+    def _accepts(self, inputs: int, outputs: int, arity: int | None) -> bool:
         shown = self.arity_of(inputs, outputs)
         if arity is not None and self.variadic and arity != shown:
             return False

@@ -6,13 +6,8 @@ from nnc.runtime.buffers import empty
 from nnc.runtime.levels import Target
 from nnc.runtime.runners import Runner
 from nnc.runtime.steps import Output, Steps
-from nnc.runtime.tensors import DTYPE_NAMES, NUMPY_DTYPES, Array
+from nnc.runtime.tensors import NUMPY_DTYPES, Array, dtype_of
 from nnc.runtime.tiles import TilePass
-
-
-def dtype_of(array: Array) -> str:
-    """The name of an array's element type."""
-    return DTYPE_NAMES[array.dtype.num]
 
 
 @cache

@@ -1,3 +1,4 @@
+cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport free, labs, malloc
@@ -8,7 +9,7 @@ from nnc.runtime.threads cimport task_t
 
 cdef enum:
     MAX_RANK = 64
-    STACK_BYTES = 8192
+    STACK_BYTES = 16 << 10
 
 cdef struct Step:
     loop_t function
@@ -90,6 +91,22 @@ cdef inline Py_ssize_t whole_lines(Py_ssize_t size) noexcept nogil:
 
 cdef inline Py_ssize_t ceil_divide(Py_ssize_t size, Py_ssize_t part) noexcept nogil:
     return 1 if size <= part else (size + part - 1) // part
+
+
+cdef inline PyObject* array_of(
+    Code* code, int port, PyObject** inputs, PyObject** outputs
+) noexcept:
+    if code.ports[port].constant:
+        return code.ports[port].constant
+    return (inputs if port < code.inputs else outputs)[code.ports[port].slot]
+
+
+cdef inline Py_ssize_t element_count(PyObject* array) noexcept:
+    cdef Py_ssize_t count = 1
+    cdef int axis
+    for axis in range(cnp.PyArray_NDIM(<cnp.ndarray>array)):
+        count *= cnp.PyArray_DIM(<cnp.ndarray>array, axis)
+    return count
 
 
 cdef inline char* reserve(Scratch* scratch, Py_ssize_t size) except NULL:

@@ -52,9 +52,7 @@ cdef class Pass(Runner):
         cdef PyObject* array
         for index in range(count):
             port = self.code.ports + index
-            array = port.constant
-            if not array:
-                array = inputs[port.slot] if index < self.code.inputs else outputs[port.slot]
+            array = array_of(&self.code, index, inputs, outputs)
             operands[index].data = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
             operands[index].strides = strides
             operands[index].uniform = False

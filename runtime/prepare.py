@@ -20,7 +20,7 @@ from nnc.runtime.kernels import Kernel
 from nnc.runtime.prepared import Prepared, Result
 from nnc.runtime.runners import PythonRunner, Runner
 from nnc.runtime.scalars import NumberConverter
-from nnc.runtime.tensors import DTYPE_NAMES, NUMPY_DTYPES, as_input, as_output
+from nnc.runtime.tensors import NUMPY_DTYPES, as_input, as_output, dtype_of
 
 _load_handler = cache(resolve_name)
 
@@ -132,9 +132,10 @@ def prepare(
 
 
 def _quick_spec(value: Any) -> Any:
-    if isinstance(value, np.ndarray) and value.dtype.num in DTYPE_NAMES:
-        return TensorSpec(value.shape, DTYPE_NAMES[value.dtype.num])
-    return value
+    try:
+        return TensorSpec(value.shape, dtype_of(value)) if isinstance(value, np.ndarray) else value
+    except Error:
+        return value  # the record refuses it, and names the slot
 
 
 def _check_sizes(call: Call) -> None:

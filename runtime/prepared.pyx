@@ -8,7 +8,7 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdlib cimport labs
 
 from nnc.runtime.buffers cimport new_array
-from nnc.runtime.passes cimport MAX_RANK, sort_by_stride, zeros
+from nnc.runtime.passes cimport MAX_RANK, element_count, sort_by_stride, zeros
 from nnc.runtime.runners cimport Runner, items_of, tuple_of
 
 cnp.import_array()
@@ -115,22 +115,21 @@ cdef class Prepared:
     cdef PyObject* layout_model(self, PyObject** inputs) noexcept:
         """The input whose layout results follow: the first of the largest, C order preferred."""
         cdef PyObject* model = NULL
+        cdef PyObject* array
         cdef Py_ssize_t slot, size, largest = -1
+        cdef bint in_c_order
         if not self.runner.keeps_order:
             return NULL
         for slot in range(self.input_count):
-            if not cnp.PyArray_Check(<object>inputs[slot]):
+            array = inputs[slot]
+            if not cnp.PyArray_Check(<object>array) or not cnp.PyArray_NDIM(<cnp.ndarray>array):
                 continue
-            if self.shape_free and cnp.PyArray_NDIM(<cnp.ndarray>inputs[slot]) == 1:
-                return inputs[slot]
-            size = element_count(<cnp.ndarray>inputs[slot])
-            if size > largest or (
-                size == largest and self.is_read[slot]
-                and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>inputs[slot])
-                and cnp.PyArray_NDIM(<cnp.ndarray>inputs[slot])
-            ):
-                if cnp.PyArray_NDIM(<cnp.ndarray>inputs[slot]):
-                    model, largest = inputs[slot], size
+            in_c_order = cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array) and self.is_read[slot]
+            if self.shape_free and in_c_order:
+                return array
+            size = element_count(array)
+            if size > largest or (size == largest and in_c_order):
+                model, largest = array, size
         return model
 
     cdef int find_aliasing(self, PyObject** inputs, PyObject** outputs) except -2:
@@ -159,14 +158,6 @@ cdef class Prepared:
                         return UNSURE
                     aliasing = 1
         return aliasing
-
-
-cdef inline Py_ssize_t element_count(cnp.ndarray array) noexcept:
-    cdef Py_ssize_t count = 1
-    cdef int axis
-    for axis in range(cnp.PyArray_NDIM(array)):
-        count *= cnp.PyArray_DIM(array, axis)
-    return count
 
 
 cdef object allocate(Result result, PyObject* model, bint takes_shape):

@@ -1,20 +1,35 @@
 """What users pass as tensors, as NumPy arrays."""
 
+from importlib import import_module
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (it teaches NumPy the name "bfloat16")
 import numpy as np
 from numpy.typing import NDArray
 
-from nnc.registry.dtypes import DTYPES
+from nnc.registry.dtypes import dtype_name
 from nnc.registry.errors import DTypeError, LimitError, ShapeError, TensorError
 from nnc.registry.specs import MAX_RANK, TensorSpec
 
 Array = NDArray[Any]
 
-NUMPY_DTYPES = {name: np.dtype(name) for name in DTYPES}
-DTYPE_NAMES = {np.dtype(code).num: np.dtype(code).name for code in (*DTYPES, *"lLqQ")}
-"""By type number, which is quicker to get than a name. C's long and long long have one each."""
+
+class _NumpyDtypes(dict[str, np.dtype[Any]]):
+    def __missing__(self, name: str) -> np.dtype[Any]:
+        if name == "bfloat16":
+            import_module("ml_dtypes")  # it teaches NumPy the name, and takes longer than NumPy
+        return self.setdefault(name, np.dtype(name))
+
+
+NUMPY_DTYPES = _NumpyDtypes()
+"""Each element type by name."""
+
+_names_by_number: dict[int, str] = {}
+
+
+def dtype_of(array: Array) -> str:
+    """The name of an array's element type. NumPy builds the name anew each time."""
+    name = _names_by_number.get(array.dtype.num)
+    return name or _names_by_number.setdefault(array.dtype.num, dtype_name(array.dtype))
 
 
 def as_input(value: Any, is_index: bool = False) -> Any:

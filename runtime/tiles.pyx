@@ -2,16 +2,17 @@
 
 cimport numpy as cnp
 from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
 from nnc.runtime.passes cimport (
-    MAX_RANK, Code, Operand, Pass, Port, Scratch, Workspace, ceil_divide, coalesce, copy_box,
-    keep_axes, lay_out_workspace, operands_size, release, reserve, run_steps, sort_by_stride,
-    whole_lines, workspace_head,
+    MAX_RANK, STACK_BYTES, Code, Operand, Pass, Port, Scratch, Workspace, array_of, ceil_divide,
+    coalesce, copy_box, element_count, keep_axes, lay_out_workspace, operands_size, release,
+    reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
 )
-from nnc.runtime.primitives cimport stream_fence
-from nnc.runtime.threads cimport WORK_PER_TASK, workers_for
+from nnc.runtime.primitives cimport enter_default_mode, restore_mode, stream_fence
+from nnc.runtime.threads cimport WORK_PER_TASK, WORK_WORTH_THREADS, workers_for
 
 cnp.import_array()
 
@@ -23,6 +24,7 @@ cdef enum:
     CROSSING_BYTES = 256            # how far a tile runs along a transposed input's memory
     CROSSING_TILE = 8192
     CACHE_LINE = 64
+    SMALL_PORTS = 128
     STREAM_FROM_BYTES = 24 << 20    # arrays that no cache will hold are written past it
 
 cdef struct Job:
@@ -52,6 +54,8 @@ cdef class TilePass(Pass):
         cdef Code* code = &self.code
         cdef PyObject* full = outputs[code.ports[code.inputs].slot]
         cdef int index, rank
+        if not aliased and run_as_one_block(code, inputs, outputs):
+            return 0
         # Outputs of one size may still differ in their leading ones.
         for index in range(code.inputs + 1, code.inputs + code.outputs):
             if rank_of(outputs[code.ports[index].slot]) > rank_of(full):
@@ -104,6 +108,48 @@ cdef class TilePass(Pass):
 
 cdef inline int rank_of(PyObject* array) noexcept:
     return cnp.PyArray_NDIM(<cnp.ndarray>array)
+
+
+cdef inline bint run_as_one_block(Code* code, PyObject** inputs, PyObject** outputs) except -1:
+    """Small, dense arrays are one block as they lie. False if these are not such."""
+    cdef Operand operands[SMALL_PORTS]
+    cdef Scratch scratch
+    cdef Workspace* space
+    cdef PyObject* array = outputs[code.ports[code.inputs].slot]
+    cdef Py_ssize_t length = element_count(array), size
+    cdef Py_ssize_t buffer_size = whole_lines(length * code.widest_item)
+    cdef int index, ports = code.inputs + code.outputs
+    cdef uint64_t mode
+    if not 0 < length * code.cost < WORK_WORTH_THREADS or ports > SMALL_PORTS:
+        return False
+    size = workspace_head(code) + (code.registers * buffer_size if code.registers > ports else 0)
+    if size + CACHE_LINE > STACK_BYTES or buffer_size > BLOCK_BYTES:
+        return False
+    space = lay_out_workspace(
+        code, reserve(&scratch, size), buffer_size if code.registers > ports else 0
+    )
+    for index in range(ports):
+        array = array_of(code, index, inputs, outputs)
+        size = element_count(array)
+        operands[index].uniform = size != length
+        if (
+            not cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>array)
+            or (size != length and (size != 1 or code.ports[index].needs_fill))
+        ):
+            return False
+        space.registers[index] = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
+    mode = enter_default_mode()
+    run_steps(code, operands, space, length)
+    restore_mode(mode)
+    for index in range(code.inputs, ports):
+        if code.ports[index].drain != index:
+            memcpy(
+                space.registers[index], space.registers[code.ports[index].drain],
+                length * code.ports[index].itemsize,
+            )
+    if space.out_of_memory:
+        raise MemoryError
+    return True
 
 
 cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape) noexcept nogil:

@@ -9,9 +9,9 @@ import numpy as np
 from nnc.registry.dtypes import FLOATS, promote_all
 from nnc.registry.errors import IndexRangeError
 from nnc.runtime.buffers import empty
-from nnc.runtime.copying import as_dense, copy_into, dtype_of
+from nnc.runtime.copying import as_dense, copy_into
 from nnc.runtime.levels import Target
-from nnc.runtime.tensors import Array
+from nnc.runtime.tensors import Array, dtype_of
 
 LOOPS = "nnc.commands.scatter.row_loops"
 PIECE = 1 << 17

@@ -1,0 +1,12 @@
+from collections.abc import Callable
+from typing import Any
+
+from nnc.registry.rules import Case
+
+class CaseMatcher:
+    def __init__(
+        self, cases: Callable[[int], tuple[Case, ...]], arity_of: Callable[[int, int], int] | None
+    ) -> None: ...
+    def accepts(self, inputs: int, outputs: int, arity: int | None = None) -> bool: ...
+
+def call_key(inputs: Any, outputs: Any, without_shape: bool) -> tuple[Any, ...] | None: ...
