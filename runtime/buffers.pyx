@@ -8,6 +8,8 @@ import os
 
 cimport cython
 cimport numpy as cnp
+from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.ref cimport Py_INCREF, PyTypeObject
 from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
@@ -45,7 +47,7 @@ cdef extern from *:
     bint multiply_overflows "__builtin_mul_overflow"(Py_ssize_t, Py_ssize_t, Py_ssize_t*)
 
 cdef enum:
-    SMALLEST_BUFFER = 1024  # below this, NumPy's own cache of small blocks is quicker
+    SMALLEST_CACHED = 512  # below this, Python's own allocator is quicker
     CACHE_LINE = 64
     PAGE = 4096
     HUGE_PAGES_FROM = 4 << 20
@@ -70,9 +72,15 @@ cdef class Buffer:
     cdef Block block
 
     def __dealloc__(self):
-        if self.block.memory:
+        if self.block.size < SMALLEST_CACHED:
+            PyMem_Free(self.block.memory)
+        elif self.block.memory:
             PyTraceMalloc_Untrack(TRACE_DOMAIN, <uintptr_t>self.block.memory)
             release(self.block)
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        # NumPy asks for this before it lets an array be made writable again.
+        PyBuffer_FillInfo(view, self, self.block.memory, self.block.size, False, flags)
 
 
 cdef Block remove(int index) noexcept:
@@ -120,27 +128,31 @@ cdef object new_array(cnp.dtype dtype, int rank, Py_ssize_t* shape, Py_ssize_t* 
     cdef Py_ssize_t size = dtype.itemsize
     cdef bint too_large = False, empty = False
     cdef int axis
-    cdef Buffer owner = None
-    cdef void* data = NULL
+    cdef Buffer owner = Buffer.__new__(Buffer)
+    cdef uintptr_t data
     for axis in range(rank):
         empty |= shape[axis] == 0
         too_large |= multiply_overflows(size, max(shape[axis], 1), &size)
-    if too_large or (size >= SMALLEST_BUFFER and not empty):
-        owner = Buffer.__new__(Buffer)
-        if not too_large:
-            owner.block = acquire(<size_t>size + CACHE_LINE)
-        if not owner.block.memory:
-            wanted = tuple([shape[axis] for axis in range(rank)])
-            raise OutOfMemoryError(f"a {dtype} result of shape {wanted} does not fit in memory")
-        PyTraceMalloc_Track(TRACE_DOMAIN, <uintptr_t>owner.block.memory, size)
-        data = <void*>((<uintptr_t>owner.block.memory + CACHE_LINE) & ~<uintptr_t>(CACHE_LINE - 1))
+    if too_large:
+        data = 0
+    elif empty or size < SMALLEST_CACHED:
+        owner.block.size = 1 if empty else size
+        owner.block.memory = PyMem_Malloc(owner.block.size)
+        data = <uintptr_t>owner.block.memory
+    else:
+        owner.block = acquire(<size_t>size + CACHE_LINE)
+        data = (<uintptr_t>owner.block.memory + CACHE_LINE - 1) & ~<uintptr_t>(CACHE_LINE - 1)
+        if data:
+            PyTraceMalloc_Track(TRACE_DOMAIN, <uintptr_t>owner.block.memory, size)
+    if not data:
+        wanted = tuple([shape[axis] for axis in range(rank)])
+        raise OutOfMemoryError(f"a {dtype} result of shape {wanted} does not fit in memory")
     Py_INCREF(dtype)
     array = PyArray_NewFromDescr(
-        &PyArray_Type, <void*>dtype, rank, shape, strides, data,
-        cnp.NPY_ARRAY_WRITEABLE if data else 0, NULL,
+        &PyArray_Type, <void*>dtype, rank, shape, strides, <void*>data,
+        cnp.NPY_ARRAY_WRITEABLE, NULL,
     )
-    if data:
-        cnp.set_array_base(<cnp.ndarray>array, owner)
+    cnp.set_array_base(<cnp.ndarray>array, owner)
     return array
 
 

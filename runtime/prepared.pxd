@@ -20,6 +20,7 @@ cdef class Prepared:
     cdef tuple results
     cdef object separate
     cdef object may_reuse
+    cdef Py_ssize_t reusable_pair  # the last pair that `may_reuse` allowed, counted from 1
     cdef bint plain
     cdef bytes signature
 

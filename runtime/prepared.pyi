@@ -4,6 +4,7 @@ from typing import Any
 import numpy as np
 
 from nnc.runtime.runners import Runner
+from nnc.runtime.scalars import NumberConverter
 
 class Result:
     def __init__(self, shape: Sequence[Any], dtype: np.dtype[Any]) -> None: ...
@@ -16,7 +17,7 @@ class Prepared:
         runner: Runner,
         positions: Sequence[int],
         reads: Iterable[int],
-        numbers: Iterable[tuple[int, Callable[[Any], Any]]],
+        numbers: Iterable[tuple[int, NumberConverter]],
         results: Sequence[Result | int | None],
         shape_free: bool = False,
         separate: Callable[[list[Any], Sequence[Any]], None] | None = None,

@@ -10,6 +10,7 @@ from libc.stdlib cimport labs
 from nnc.runtime.buffers cimport new_array
 from nnc.runtime.passes cimport MAX_RANK, element_count, sort_by_stride, zeros
 from nnc.runtime.runners cimport Runner, items_of, tuple_of
+from nnc.runtime.scalars cimport NumberConverter
 
 cnp.import_array()
 
@@ -45,7 +46,7 @@ cdef class Prepared:
         runner: Writes the outputs.
         positions: For each input slot, its index among the caller's inputs, or -1.
         reads: The slots whose values are read.
-        numbers: `(slot, convert)` for each Python number that is read.
+        numbers: `(slot, NumberConverter)` for each Python number that is read.
         results: For each output slot, a `Result` to allocate, the index of the caller's array,
             or None.
         shape_free: Whether results take the shape of the first array, in place of their own.
@@ -62,9 +63,11 @@ cdef class Prepared:
         self.input_count, self.output_count = len(positions), len(results)
         self.positions = <Py_ssize_t*>zeros(self.input_count, sizeof(Py_ssize_t))
         self.is_read = <char*>zeros(self.input_count, 1)
-        self.numbers, self.results = tuple(numbers), tuple(results)
+        converters = dict(numbers)
+        self.numbers = tuple([converters.get(slot) for slot in range(self.input_count)])
+        self.results = tuple(results)
         self.separate, self.may_reuse = separate, may_reuse
-        self.plain = not self.numbers
+        self.plain = not converters
         for slot in range(self.input_count):
             self.positions[slot] = positions[slot]
             self.plain &= self.positions[slot] == slot
@@ -78,15 +81,16 @@ cdef class Prepared:
     cdef tuple run(self, PyObject** inputs, PyObject** outputs):
         """`outputs` is NULL unless the call was prepared with given outputs."""
         cdef Py_ssize_t slot
-        cdef list by_slot
+        cdef tuple by_slot
         if self.plain:
             return self.run_on(inputs, outputs)
-        by_slot = [None] * self.input_count
+        by_slot = PyTuple_New(self.input_count)
         for slot in range(self.input_count):
-            if self.positions[slot] >= 0:
-                by_slot[slot] = <object>inputs[self.positions[slot]]
-        for slot, convert in self.numbers:
-            by_slot[slot] = convert(by_slot[slot])
+            value = <object>inputs[self.positions[slot]] if self.positions[slot] >= 0 else None
+            if self.numbers[slot] is not None:
+                value = (<NumberConverter>self.numbers[slot]).convert(value)
+            Py_INCREF(value)
+            PyTuple_SET_ITEM(by_slot, slot, value)
         return self.run_on(items_of(by_slot), outputs)
 
     cdef tuple run_on(self, PyObject** inputs, PyObject** outputs):
@@ -154,8 +158,12 @@ cdef class Prepared:
                     continue
                 other_span = span_of(<cnp.ndarray>inputs[other])
                 if meet(span, other_span):
-                    if inputs[other] != outputs[slot] or not self.may_reuse(slot, other):
+                    if inputs[other] != outputs[slot]:
                         return UNSURE
+                    if self.reusable_pair != slot * self.input_count + other + 1:
+                        if not self.may_reuse(slot, other):
+                            return UNSURE
+                        self.reusable_pair = slot * self.input_count + other + 1
                     aliasing = 1
         return aliasing
 

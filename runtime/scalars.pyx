@@ -1,6 +1,5 @@
 """Python numbers as 0-d arrays."""
 
-cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
@@ -24,14 +23,8 @@ cdef union Cell:
     uint64_t whole
 
 
-@cython.final
 cdef class NumberConverter:
     """Turns a number into a 0-d array of `dtype`. `label` names it in an error."""
-
-    cdef cnp.dtype dtype
-    cdef tuple casts
-    cdef object lowest, highest, label
-    cdef bint is_float
 
     def __init__(self, dtype, label):
         self.dtype, self.label = NUMPY_DTYPES[dtype], label
@@ -43,6 +36,9 @@ cdef class NumberConverter:
             self.lowest, self.highest = limits.min, limits.max
 
     def __call__(self, number):
+        return self.convert(number)
+
+    cdef object convert(self, number):
         cdef Cell cells[2]
         cdef char* source = <char*>cells
         cdef char* target = <char*>(cells + 1)

@@ -54,7 +54,7 @@ cdef class TilePass(Pass):
         cdef Code* code = &self.code
         cdef PyObject* full = outputs[code.ports[code.inputs].slot]
         cdef int index, rank
-        if not aliased and run_as_one_block(code, inputs, outputs):
+        if run_as_one_block(code, inputs, outputs, aliased):
             return 0
         # Outputs of one size may still differ in their leading ones.
         for index in range(code.inputs + 1, code.inputs + code.outputs):
@@ -110,7 +110,9 @@ cdef inline int rank_of(PyObject* array) noexcept:
     return cnp.PyArray_NDIM(<cnp.ndarray>array)
 
 
-cdef inline bint run_as_one_block(Code* code, PyObject** inputs, PyObject** outputs) except -1:
+cdef inline bint run_as_one_block(
+    Code* code, PyObject** inputs, PyObject** outputs, bint aliased
+) except -1:
     """Small, dense arrays are one block as they lie. False if these are not such."""
     cdef Operand operands[SMALL_PORTS]
     cdef Scratch scratch
@@ -120,14 +122,15 @@ cdef inline bint run_as_one_block(Code* code, PyObject** inputs, PyObject** outp
     cdef Py_ssize_t buffer_size = whole_lines(length * code.widest_item)
     cdef int index, ports = code.inputs + code.outputs
     cdef uint64_t mode
-    if not 0 < length * code.cost < WORK_WORTH_THREADS or ports > SMALL_PORTS:
+    cdef char* data
+    if not 0 < buffer_size <= BLOCK_BYTES or length * code.cost >= WORK_WORTH_THREADS:
         return False
-    size = workspace_head(code) + (code.registers * buffer_size if code.registers > ports else 0)
-    if size + CACHE_LINE > STACK_BYTES or buffer_size > BLOCK_BYTES:
+    if code.registers == ports and not aliased:
+        buffer_size = 0
+    size = workspace_head(code) + code.registers * buffer_size
+    if size + CACHE_LINE > STACK_BYTES or ports > SMALL_PORTS:
         return False
-    space = lay_out_workspace(
-        code, reserve(&scratch, size), buffer_size if code.registers > ports else 0
-    )
+    space = lay_out_workspace(code, reserve(&scratch, size), buffer_size)
     for index in range(ports):
         array = array_of(code, index, inputs, outputs)
         size = element_count(array)
@@ -137,7 +140,11 @@ cdef inline bint run_as_one_block(Code* code, PyObject** inputs, PyObject** outp
             or (size != length and (size != 1 or code.ports[index].needs_fill))
         ):
             return False
-        space.registers[index] = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
+        data = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
+        if aliased and index < code.inputs:
+            memcpy(space.registers[index], data, size * code.ports[index].itemsize)
+        else:
+            space.registers[index] = data
     mode = enter_default_mode()
     run_steps(code, operands, space, length)
     restore_mode(mode)
