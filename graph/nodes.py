@@ -1,6 +1,7 @@
 """The data of a graph: numbered values, and a flat list of the nodes that make them."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
@@ -56,7 +57,7 @@ class Node(NamedTuple):
         return self.operation.params
 
 
-@attrs.frozen(eq=False, repr=False)
+@attrs.frozen(eq=False, repr=False, slots=False)
 class Definition:
     """All that a program computes. Its values need not be numbered without gaps."""
 
@@ -68,3 +69,9 @@ class Definition:
     """Each after those that make its inputs."""
     outputs: Mapping[str, Value]
     """A value may have several names, and may be an input or a constant."""
+
+    @cached_property
+    def needed_inputs(self) -> tuple[str, ...]:
+        """The inputs that some output needs, for their values or their shape."""
+        used = {value for node in self.nodes for value in node[1]}.union(self.outputs.values())
+        return tuple(name for name, value in self.inputs.items() if value in used)

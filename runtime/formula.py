@@ -1,6 +1,5 @@
 """Element-wise kernels: a formula in loops, which serves every layout, type and fused graph."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, cast
@@ -56,6 +55,7 @@ class Formula(Kernel):
         self.function = function
         self.modules = modules
         self.target = target
+        self._overwriting: tuple[Call | None, frozenset[int]] = None, frozenset()
 
     @cached_property
     def loops(self) -> LoopTable:
@@ -71,80 +71,73 @@ class Formula(Kernel):
         """The axes of that shape which the first input and the outputs do not have."""
         return 0, 0
 
-    def fusable_outputs(self, call: Call) -> int:
-        """The outputs that are element-wise: neither summed nor on other axes than the inputs."""
-        if any(self.lacks(call)):
-            return 0
-        summed = self._summed_axes(call)
-        return sum(1 << slot for slot, axes in summed.items() if not axes)
-
-    def working_type(self, call: Call, reads: int) -> str:
-        """The type of the operands as the formula sees them."""
-        dtypes = {spec.dtype for spec in call.outputs if spec}
-        if call.command.is_backward:
-            input_dtypes = call.input_dtypes()
-            dtypes.update(str(input_dtypes[slot]) for slot in bits(reads) if call.inputs[slot])
-        # Mixed gradients work in float64, so that each is still rounded as if once.
-        return dtypes.pop() if len(dtypes) == 1 else "float64"
-
-    def lower(
-        self, steps: Steps, call: Call, reads: int, inputs: Sequence[Value | None], dtype: str
-    ) -> Sequence[Value | None]:
-        """Add the formula to `steps`. `inputs` is None where a slot is absent or not read.
-
-        `dtype` is the working type. The caller casts each result to its output's type.
-        """
-        ops = Ops(steps, self.loops, dtype)
-        operands = [None if value is None else steps.cast(value, dtype) for value in inputs]
-        if reads & 1 and call.inputs[0] is None:
-            operands[0] = ops.number(1)
-        return self.function(ops, *operands)
-
-    def prepare(self, call: Call, reads: int) -> Runner:
-        groups: dict[int, list[int]] = {}
-        for slot, axes in self._summed_axes(call).items():
-            groups.setdefault(axes, []).append(slot)
-        # Sums go first: the full-size outputs may overwrite what they read.
-        runners = [self._pass(call, reads, groups[axes], axes) for axes in sorted(groups)[::-1]]
-        return runners[0] if len(runners) == 1 else Chain(runners)
-
-    def reusable_inputs(self, call: Call, output: int) -> int:
-        spec = call.outputs[output]
-        full_size = spec and math.prod(cast("Sizes", spec.shape)) == math.prod(self.shape(call))
-        return -1 if full_size and not any(self.lacks(call)) else 0
-
-    def _summed_axes(self, call: Call) -> dict[int, int]:
-        """For each output slot, the mask of the axes that it is summed over."""
+    def sweeps(self, call: Call) -> dict[int, list[int]]:
+        """The output slots, by the mask of the axes that they are summed over."""
         shape, lacking = self.shape(call), self.lacks(call)[1]
         long_axes = sum(1 << axis for axis, size in enumerate(shape) if size != 1)
-        summed = {}
+        sweeps: dict[int, list[int]] = {}
         for slot, spec in enumerate(call.outputs):
             if spec:
                 padded = () if lacking else pad_shape(spec.shape, len(shape))
                 ones = sum(1 << axis for axis, size in enumerate(padded) if size == 1)
-                summed[slot] = (ones | lacking) & long_axes
-                if lacking and not summed[slot]:
-                    summed[slot] = lacking  # only a summing pass can drop axes
-        return summed
+                # Only a summing pass can drop axes, even those of size 1.
+                sweeps.setdefault((ones | lacking) & long_axes or lacking, []).append(slot)
+        return sweeps
+
+    def lower(
+        self, steps: Steps, call: Call, reads: int, slots: Sequence[int], summed: int
+    ) -> list[Output]:
+        """Add to `steps` the outputs of one sweep: their values, or the terms of their sums."""
+        input_lacks, output_lacks = self.lacks(call)
+        working = _working_type(call, reads)
+        if summed and working in FLOATS:
+            working = "float64"
+        ops = Ops(steps, self.loops, working)
+        dtypes = call.input_dtypes()
+        operands: list[Value | None] = [None] * len(dtypes)
+        for slot in bits(reads):
+            if dtype := dtypes[slot]:
+                port = steps.input(slot, dtype, 0 if slot else input_lacks)
+                operands[slot] = steps.cast(port, working)
+            elif not slot:
+                operands[0] = ops.number(1)
+        results: Sequence[Any] = self.function(ops, *operands)
+        outputs = []
+        for slot in slots:
+            dtype = call.outputs.required(slot).dtype
+            value = steps.narrowest(results[slot]) if summed else steps.cast(results[slot], dtype)
+            outputs.append(Output(slot, value, dtype, output_lacks))
+        return outputs
+
+    def prepare(self, call: Call, reads: int) -> Runner:
+        # Sums go first: the full-size outputs may overwrite what they read.
+        sweeps = sorted(self.sweeps(call).items(), reverse=True)
+        runners = [self._pass(call, reads, slots, summed) for summed, slots in sweeps]
+        return runners[0] if len(runners) == 1 else Chain(runners)
+
+    def reusable_inputs(self, call: Call, output: int) -> int:
+        asked, overwriting = self._overwriting
+        if asked is not call:  # each output of a call is asked about in turn
+            overwriting = frozenset(() if any(self.lacks(call)) else self.sweeps(call).get(0, ()))
+            self._overwriting = call, overwriting
+        return -1 if output in overwriting else 0
 
     def _pass(self, call: Call, reads: int, slots: list[int], summed: int) -> Runner:
         steps = Steps(self.target)
-        input_lacks, output_lacks = self.lacks(call)
-        dtypes = call.input_dtypes()
-        inputs: list[Value | None] = [None] * len(dtypes)
-        for slot in bits(reads):
-            if dtype := dtypes[slot]:
-                inputs[slot] = steps.input(slot, dtype, 0 if slot else input_lacks)
-        working = self.working_type(call, reads)
-        if summed and working in FLOATS:
-            working = "float64"
-        results: Sequence[Any] = self.lower(steps, call, reads, inputs, working)
-        specs: Sequence[Any] = call.outputs
-        outputs = [Output(slot, results[slot], specs[slot].dtype, output_lacks) for slot in slots]
+        outputs = self.lower(steps, call, reads, slots, summed)
         if summed:
             return summing_runner(steps, outputs, self.shape(call), summed)
-        cast_outputs = [o._replace(value=steps.cast(o.value, o.dtype)) for o in outputs]
-        return TilePass(steps.finish(cast_outputs))
+        return TilePass(steps.finish(outputs))
+
+
+def _working_type(call: Call, reads: int) -> str:
+    """The type of the operands as the formula sees them."""
+    dtypes = {spec.dtype for spec in call.outputs if spec}
+    if call.command.is_backward:
+        input_dtypes = call.input_dtypes()
+        dtypes.update(str(input_dtypes[slot]) for slot in bits(reads) if call.inputs[slot])
+    # Mixed gradients work in float64, so that each is still rounded as if once.
+    return dtypes.pop() if len(dtypes) == 1 else "float64"
 
 
 def formula(*modules: str, kind: type[Formula] = Formula) -> Callable[[FormulaFunction], Builds]:

@@ -1,6 +1,6 @@
 """Builds the programs that passes run on each block: loops joined by registers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ _EXACT_WIDENING = ("float32", "float64")
 
 Value = int
 """A block of values in a `Steps`."""
+_Step = tuple[Loop, tuple[Value, ...], range]
 
 
 class Port(NamedTuple):
@@ -46,6 +47,16 @@ class Listing(NamedTuple):
     steps: list[tuple[Loop, int, list[int]]]
     registers: int
     widest_item: int
+
+
+class Recipe(NamedTuple):
+    """Steps to repeat elsewhere. Its values are numbered: inputs, constants, then the results."""
+
+    inputs: tuple[tuple[int, str, int], ...]
+    """The slot, the type and the lacking axes of each input that the outputs depend on."""
+    constants: tuple[tuple[NDArray[Any], str], ...]
+    steps: tuple[tuple[Loop, tuple[int, ...], str, int], ...]
+    outputs: tuple[int, ...]
 
 
 def arithmetic_type(dtype: str) -> str:
@@ -79,7 +90,7 @@ class Steps:
         self.target = target
         self.dtypes: list[str] = []
         self._ports: dict[Value, Port] = {}
-        self._steps: list[tuple[Loop, tuple[Value, ...], range]] = []
+        self._steps: list[_Step] = []
         self._made: dict[object, Value] = {}
         self._widened_from: dict[Value, Value] = {}
 
@@ -101,6 +112,43 @@ class Steps:
             self.dtypes += [dtype] * results
             self._steps.append((loop, inputs, range(first, first + results)))
         return first
+
+    def recipe(self, outputs: Sequence[Value]) -> Recipe:
+        """What it takes to compute these values."""
+        live, last_read = self._live(outputs)
+        ports = {value: port for value, port in self._ports.items() if value in last_read}
+        inputs = [value for value, port in ports.items() if port.constant is None]
+        constants = {v: port.constant for v, port in ports.items() if port.constant is not None}
+        order = [*inputs, *constants, *(value for step in live for value in step[2])]
+        number = {value: position for position, value in enumerate(order)}
+        return Recipe(
+            tuple((ports[v].slot, self.dtypes[v], ports[v].lacks) for v in inputs),
+            tuple((array, self.dtypes[value]) for value, array in constants.items()),
+            tuple(
+                (loop, tuple(number[v] for v in operands), self.dtypes[made[0]], len(made))
+                for loop, operands, made in live
+            ),
+            tuple(number[value] for value in outputs),
+        )
+
+    def follow(self, recipe: Recipe, values: list[Value]) -> None:
+        """Repeat a recipe on the inputs in `values`, and append all its other values there."""
+        for array, dtype in recipe.constants:
+            values.append(self.constant(array, dtype))
+        for loop, operands, dtype, results in recipe.steps:
+            first = self.apply(loop, tuple([values[v] for v in operands]), dtype, results)
+            values += range(first, first + results)
+
+    def reload(self, slots: Mapping[Value, int]) -> None:
+        """From now on read these values from input slots, rather than compute them again."""
+        kept = []
+        for step in self._steps:
+            value = step[2][0]
+            if value in slots and len(step[2]) == 1:
+                self._ports[value] = Port(slots[value], ITEMSIZE[self.dtypes[value]], 0, 0, None)
+            else:
+                kept.append(step)
+        self._steps = kept
 
     def cast(self, value: Value, dtype: str) -> Value:
         """`value` in another type."""
@@ -126,15 +174,7 @@ class Steps:
 
     def finish(self, outputs: Sequence[Output], in_registers: bool = False) -> Listing:
         """Allocate registers. With `in_registers`, no step writes to an output's own memory."""
-        last_read = dict.fromkeys((output.value for output in outputs), -1)
-        live = []
-        for index in range(len(self._steps) - 1, -1, -1):
-            step = self._steps[index]
-            if step[2].start in last_read or any(value in last_read for value in step[2][1:]):
-                live.append(index)
-                for value in step[1]:
-                    last_read.setdefault(value, index)
-
+        live, last_read = self._live([output.value for output in outputs])
         used = [value for value in self._ports if value in last_read]
         register = {value: number for number, value in enumerate(used)}
         if not in_registers:
@@ -143,19 +183,22 @@ class Steps:
         ports = count = len(used) + len(outputs)
         free: list[int] = []
         steps = []
-        for index in reversed(live):
-            loop, inputs, results = self._steps[index]
+        for step in live:
+            loop, inputs, results = step
+            numbers = [register[value] for value in inputs]
             for value in results:
                 if value not in register:
                     if not free:
                         free.append(count)
                         count += 1
                     register[value] = free.pop()
-            steps.append((loop, len(inputs), [register[value] for value in (*inputs, *results)]))
+                numbers.append(register[value])
+            steps.append((loop, len(inputs), numbers))
             # Only now, so that no loop writes to a register that it reads.
-            for value in {*inputs, *results}:
-                if last_read.get(value, index) == index and register[value] >= ports:
+            for value in (*inputs, *results):
+                if last_read.get(value, step) is step and register[value] >= ports:
                     free.append(register[value])
+                    last_read[value] = None
 
         return Listing(
             self.target,
@@ -163,8 +206,22 @@ class Steps:
             [Port(o.slot, ITEMSIZE[o.dtype], o.lacks, register[o.value], None) for o in outputs],
             steps,
             count,
-            max(ITEMSIZE[dtype] for dtype in {self.dtypes[value] for value in register}),
+            max(ITEMSIZE[dtype] for dtype in set(map(self.dtypes.__getitem__, register))),
         )
+
+    def _live(self, outputs: Sequence[Value]) -> tuple[list[_Step], dict[Value, _Step | None]]:
+        """The steps that the outputs need, and the last to read each value; None for outputs."""
+        last_read: dict[Value, _Step | None] = dict.fromkeys(outputs)
+        unread = last_read.keys().isdisjoint
+        live = []
+        for step in reversed(self._steps):
+            if not unread(step[2]):
+                live.append(step)
+                for value in step[1]:
+                    if value not in last_read:
+                        last_read[value] = step
+        live.reverse()
+        return live, last_read
 
     def _port(self, key: object, dtype: str, port: Port) -> Value:
         value = self._made.get(key)
