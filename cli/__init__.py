@@ -1,5 +1,6 @@
 """The `nnc` command. Each subcommand is the `command` of the module of its name."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -75,4 +76,16 @@ def main(files: tuple[str, ...]) -> None:
     an unreadable file.
     """
     for file in files:
-        import_module("runpy").run_path(file)
+        _import_file(file)
+
+
+def _import_file(path: str) -> None:
+    from importlib.util import module_from_spec, spec_from_file_location
+
+    name = os.path.splitext(os.path.basename(path))[0]
+    spec = spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise click.BadParameter(f"{path!r} is no .py file", param_hint="--load")
+    module = module_from_spec(spec)
+    sys.modules.setdefault(name, module)
+    spec.loader.exec_module(module)

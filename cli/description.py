@@ -12,6 +12,13 @@ from nnc.registry.validators import SEARCHED_SLOTS
 USUAL_ARITY = 2
 """Repeated slots are shown for this many operands, unless a caller asks for another count."""
 _MASKS_SHOWN = 8
+_BOUNDS_IN_WORDS = {
+    0: "exact",
+    0.5: "correctly rounded",
+    math.nextafter(1, 0): "under 1 ULP",
+    math.inf: "no bound",
+    None: "no bound",
+}
 
 
 def flag_names(command: nnc.Command) -> list[str]:
@@ -113,8 +120,7 @@ def _bounds(command: nnc.Command, arity: int) -> dict[str, dict[str, float | Non
 def _bound_line(output: str, bounds: dict[str, float | None]) -> str:
     by_bound: dict[str, list[str]] = {}
     for dtype, ulp in bounds.items():
-        phrases = {0: "exact", 0.5: "correctly rounded", math.inf: "no bound", None: "no bound"}
-        by_bound.setdefault(phrases.get(ulp, f"{ulp} ULP"), []).append(dtype)
+        by_bound.setdefault(_BOUNDS_IN_WORDS.get(ulp, f"{ulp} ULP"), []).append(dtype)
     if len(by_bound) == 1:
         return f"{output}: {next(iter(by_bound))}"
     parts = (f"{bound} in {', '.join(dtypes)}" for bound, dtypes in by_bound.items())

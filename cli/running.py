@@ -51,6 +51,7 @@ def run_command(
         # Some outputs come only with others, as db does with da: make all, and keep the wanted.
         if not files:
             raise
+        inputs = command.inputs.spread(inputs, call.arity)
         arrays = execute(None)
         if wanted & ~mask_of(array is not None for array in arrays):
             raise
@@ -59,7 +60,18 @@ def run_command(
 
 def run_model(path: str, operands: Sequence[str], files: Sequence[str]) -> list[Result]:
     """The results of an ONNX model: those that have a file, or all if none has."""
-    raise NotImplementedError
+    with killed_by_interrupt():
+        program = nnc.load(path)
+        specs, names = program.inputs, list(program.outputs)
+        texts = assign(operands, list(specs), "input")
+        paths = _paths(assign(files, names, "output")) if files else []
+        inputs = {
+            name: read_operand(text, spec.dtype)
+            for (name, spec), text in zip(specs.items(), texts, strict=True)
+            if text is not None and not is_none(text)
+        }
+        arrays = program(**inputs)
+    return _results(names, [arrays[name] for name in names], paths)
 
 
 def _paths(texts: Sequence[str | None]) -> list[str | None]:

@@ -45,7 +45,7 @@ def sort_call(
             by_slot,
             assign(outputs, command.outputs.names(arity), "output") if outputs else [],
             None if mask is None else read_mask(mask, command.outputs, arity, "--outputs"),
-            _read_params(command, params),
+            read_params(command, params),
         )
     except nnc.Error as error:
         raise command.blame(error) from None
@@ -88,7 +88,8 @@ def _option_names() -> list[str]:
     return [name for param in params for name in param.opts if name.startswith("-")]
 
 
-def _read_params(command: nnc.Command, texts: Sequence[str]) -> dict[str, Any]:
+def read_params(command: nnc.Command, texts: Sequence[str]) -> dict[str, Any]:
+    """The values of `--param NAME=VALUE` options, by name."""
     params: dict[str, Any] = {}
     for text in texts:
         name, equals, value = text.partition("=")

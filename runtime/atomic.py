@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 FilePath = str | os.PathLike[str]
 
@@ -30,7 +30,7 @@ def atomic_writes(paths: Iterable[FilePath]) -> Iterator[list[BinaryIO]]:
         for path in map(os.fspath, paths):
             old = os.stat(path) if os.path.exists(path) else None
             if not os.path.basename(path) or (old and not stat.S_ISREG(old.st_mode)):
-                files.append(cleanup.enter_context(open(path, "wb")))
+                files.append(cleanup.enter_context(_opened(path, "wb")))
                 continue
             if old and not os.access(path, os.W_OK):
                 raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
@@ -38,7 +38,7 @@ def atomic_writes(paths: Iterable[FilePath]) -> Iterator[list[BinaryIO]]:
             draft = os.path.join(os.path.dirname(target), f".nnc-{os.urandom(8).hex()}.tmp")
             cleanup.callback(_discard, draft)
             try:
-                files.append(cleanup.enter_context(open(draft, "xb")))
+                files.append(cleanup.enter_context(_opened(draft, "xb")))
             except OSError as error:
                 raise OSError(error.errno, error.strerror, path) from None
             if old:
@@ -51,6 +51,16 @@ def atomic_writes(paths: Iterable[FilePath]) -> Iterator[list[BinaryIO]]:
             os.fsync(file.fileno())
         for file, target in drafts:
             os.replace(file.name, target)
+
+
+@contextmanager
+def _opened(path: str, mode: Literal["wb", "xb"]) -> Iterator[BinaryIO]:
+    file = open(path, mode)  # noqa: SIM115
+    try:
+        yield file
+    finally:
+        with suppress(OSError):  # after a failed write, closing fails again and would hide why
+            file.close()
 
 
 def _discard(draft: str) -> None:
