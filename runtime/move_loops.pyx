@@ -5,7 +5,9 @@ from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
 from nnc.runtime.loops cimport LANES, LEAF, MOST_LEAVES, MoveTable, Plane
-from nnc.runtime.primitives cimport STREAM_BYTES, stream
+from nnc.runtime.primitives cimport (
+    HAS_INTERLEAVE, STREAM_BYTES, Vector, interleave_high, interleave_low, stream,
+)
 
 ctypedef fused item:
     uint8_t
@@ -64,6 +66,52 @@ cdef inline Plane transposed(Plane plane) noexcept nogil:
     return plane
 
 
+cdef inline void shuffle(item* _, Vector* vectors) noexcept nogil:
+    """One round of a transposition. A square takes log2 of its side."""
+    cdef Vector before[16]
+    cdef int half = 8 // sizeof(item), i
+    for i in range(2 * half):
+        before[i] = vectors[i]
+    for i in range(half):
+        vectors[2 * i] = interleave_low(before[i], before[half + i], sizeof(item))
+        vectors[2 * i + 1] = interleave_high(before[i], before[half + i], sizeof(item))
+
+
+cdef inline void transpose_square(
+    item* kind, char* target, Py_ssize_t target_step, char* source, Py_ssize_t step
+) noexcept nogil:
+    cdef Vector vectors[16]
+    cdef int side = 16 // sizeof(item), i
+    for i in range(side):
+        memcpy(vectors + i, source + i * step, 16)
+    shuffle(kind, vectors)
+    if side > 2:
+        shuffle(kind, vectors)
+    if side > 4:
+        shuffle(kind, vectors)
+    if side > 8:
+        shuffle(kind, vectors)
+    for i in range(side):
+        memcpy(target + i * target_step, vectors + i, 16)
+
+
+cdef void transpose(
+    item* kind, Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns
+) noexcept nogil:
+    """The target's rows and the source's columns are contiguous, and fill a square or more."""
+    cdef Py_ssize_t side = 16 // sizeof(item), row, column, top, left
+    for column in range((columns + side - 1) // side):
+        left = min(column * side, columns - side)  # the last square overlaps the one before
+        for row in range((rows + side - 1) // side):
+            top = min(row * side, rows - side)
+            transpose_square(
+                kind,
+                target.data + top * target.row_stride + left * sizeof(item), target.row_stride,
+                source.data + left * source.column_stride + top * sizeof(item),
+                source.column_stride,
+            )
+
+
 cdef void copy_items(
     item* kind, Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
@@ -72,6 +120,13 @@ cdef void copy_items(
         labs(source.column_stride) >= CACHE_LINE
         and 0 < labs(source.row_stride) < labs(source.column_stride)
     )
+    if HAS_INTERLEAVE and min(rows, columns) * size >= 16:
+        if target.column_stride == source.row_stride == size:
+            transpose(kind, target, source, rows, columns)
+            return
+        if target.row_stride == source.column_stride == size:
+            transpose(kind, transposed(target), transposed(source), columns, rows)
+            return
     if (columns < SHORT_ROW and rows > columns) or (crosses_lines and rows >= SHORT_ROW):
         target, source = transposed(target), transposed(source)
         rows, columns = columns, rows

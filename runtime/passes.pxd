@@ -5,7 +5,6 @@ from libc.stdlib cimport free, labs, malloc
 
 from nnc.runtime.loops cimport Block, MoveTable, Moves, loop_t
 from nnc.runtime.runners cimport Runner
-from nnc.runtime.threads cimport task_t
 
 cdef enum:
     MAX_RANK = 64
@@ -69,9 +68,6 @@ cdef class Pass(Runner):
     cdef void bind(
         self, PyObject** inputs, PyObject** outputs, int rank, Operand* operands
     ) noexcept
-    cdef int launch(
-        self, task_t function, void* job, Py_ssize_t tasks, int workers, double work
-    ) except -1
 
 
 cdef void* zeros(Py_ssize_t count, size_t size) except NULL

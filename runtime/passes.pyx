@@ -5,7 +5,6 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
 
 from nnc.runtime.loops cimport Loop, Moves, Plane
-from nnc.runtime.threads cimport WORK_WORTH_THREADS, run_tasks, task_t
 
 cnp.import_array()
 
@@ -70,16 +69,6 @@ cdef class Pass(Runner):
                     if own_shape[own] != 1:
                         strides[axis] = own_strides[own]
             strides += rank + 2  # `coalesce` may add an axis to each of two groups
-
-    cdef int launch(
-        self, task_t function, void* job, Py_ssize_t tasks, int workers, double work
-    ) except -1:
-        if work < WORK_WORTH_THREADS:
-            run_tasks(function, job, tasks, 1)
-        else:
-            with nogil:
-                run_tasks(function, job, tasks, workers)
-        return 0
 
 
 cdef read_ports(Code* code, list ports):

@@ -74,6 +74,22 @@ static inline void nnc_set_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0"
 #define nnc_stream(to, from) memcpy(to, from, 16)
 #endif
 
+/* 16-byte vectors, and interleaving the low or the high halves of two by items of `size` bytes.
+ * Without them, transposing copies item by item. */
+#if defined(__x86_64__)
+#define NNC_HAS_INTERLEAVE 1
+typedef __m128i nnc_vector;
+#define NNC_BY_SIZE(name, a, b, size) \
+    (size == 8 ? name##64(a, b) : size == 4 ? name##32(a, b) : size == 2 ? name##16(a, b) : name##8(a, b))
+#define nnc_interleave_low(a, b, size) NNC_BY_SIZE(_mm_unpacklo_epi, a, b, size)
+#define nnc_interleave_high(a, b, size) NNC_BY_SIZE(_mm_unpackhi_epi, a, b, size)
+#else
+#define NNC_HAS_INTERLEAVE 0
+typedef struct { char bytes[16]; } nnc_vector;
+#define nnc_interleave_low(a, b, size) (a)
+#define nnc_interleave_high(a, b, size) (a)
+#endif
+
 /* Converts eight float16 values. The portable twins are in cast_loops.pyx. */
 #if defined(__F16C__)
 #define NNC_HAS_HALF 1

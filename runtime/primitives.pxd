@@ -6,7 +6,13 @@ cdef extern from "primitives.h" nogil:
     const uint64_t DEFAULT_MODE "NNC_DEFAULT_MODE"
     const Py_ssize_t STREAM_BYTES "NNC_STREAM_BYTES"
     const bint HAS_HALF "NNC_HAS_HALF"
+    const bint HAS_INTERLEAVE "NNC_HAS_INTERLEAVE"
 
+    ctypedef struct Vector "nnc_vector":
+        pass
+
+    Vector interleave_low "nnc_interleave_low"(Vector first, Vector second, size_t size)
+    Vector interleave_high "nnc_interleave_high"(Vector first, Vector second, size_t size)
     uint64_t get_mode "nnc_get_mode"()
     void set_mode "nnc_set_mode"(uint64_t mode)
     bint left_range "nnc_left_range"()

@@ -16,7 +16,7 @@ from nnc.runtime.passes cimport (
     lay_out_workspace, operands_size, release, reserve, run_steps, sort_by_stride, whole_lines,
     workspace_head, zeros,
 )
-from nnc.runtime.threads cimport WORK_PER_TASK, run_tasks, workers_for
+from nnc.runtime.threads cimport WORK_PER_TASK, launch, workers_for
 
 cdef enum:
     TOTAL_SIZE = 8      # totals are float64 or uint64
@@ -123,9 +123,9 @@ cdef class SumPass(Pass):
         for worker in range(workers):
             lay_out_workspace(code, job.workspaces + worker * job.workspace_size, buffer_size)
         tasks = ceil_divide(job.tiles, job.tiles_per_task) * job.parts
-        self.launch(run_task, job, tasks, workers, work)
+        launch(run_task, job, tasks, workers, work)
         if job.parts > 1:
-            run_tasks(join_parts, job, job.tiles, 1)
+            launch(join_parts, job, job.tiles, 1, 0)
         for worker in range(workers):
             if workspace(job, worker).out_of_memory:
                 raise MemoryError

@@ -65,16 +65,32 @@ cdef struct Pool:
 
 cdef Pool pool
 cdef int thread_limit = 1
+cdef int64_t last_declined = 0
 
 
 cdef int workers_for(double work, bint threaded) noexcept nogil:
+    global last_declined
+    cdef int64_t previous
     if not threaded or work < WORK_WORTH_THREADS:
         return 1
+    if work < WORK_WORTH_WAKING and atomic_load(&pool.sleepers.value) >= pool.started:
+        # Waking costs more than this call gains, unless calls come in quick succession.
+        previous, last_declined = last_declined, nanoseconds()
+        if last_declined - previous > SPIN_NANOSECONDS:
+            return 1
     return <int>min(<double>thread_limit, 2 * work / WORK_WORTH_THREADS)
 
 
+cdef void launch(task_t function, void* job, Py_ssize_t tasks, int workers, double work) noexcept:
+    """Run every task once, in the default floating-point mode."""
+    if work < WORK_WORTH_WAKING:
+        run_tasks(function, job, tasks, workers)
+    else:
+        with nogil:
+            run_tasks(function, job, tasks, workers)
+
+
 cdef void run_tasks(task_t function, void* job, Py_ssize_t tasks, int workers) noexcept nogil:
-    """Run every task once, in the default floating-point mode. Call it without the GIL."""
     cdef uint64_t mode = enter_default_mode()
     cdef Py_ssize_t task
     if workers > 1 and tasks > 1 and not atomic_exchange(&pool.owned.value, 1):

@@ -12,7 +12,7 @@ from nnc.runtime.passes cimport (
     reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
 )
 from nnc.runtime.primitives cimport enter_default_mode, restore_mode, stream_fence
-from nnc.runtime.threads cimport WORK_PER_TASK, WORK_WORTH_THREADS, workers_for
+from nnc.runtime.threads cimport WORK_PER_TASK, WORK_WORTH_THREADS, launch, workers_for
 
 cnp.import_array()
 
@@ -36,6 +36,7 @@ cdef struct Job:
     Py_ssize_t tiles
     Py_ssize_t tiles_per_task
     bint streams
+    bint repeats    # every row has the same inputs, so results wait in buffers for the next one
     char* workspaces
     Py_ssize_t workspace_size
 
@@ -75,7 +76,7 @@ cdef class TilePass(Pass):
 
     cdef int sweep(self, Job* job, bint aliased, Scratch* spaces) except -1:
         cdef Code* code = job.code
-        cdef Py_ssize_t elements = 1, length = 1, buffer_size
+        cdef Py_ssize_t elements = 1, length = 1, buffer_size, tasks
         cdef int axis, worker, workers
         cdef double work
         for axis in range(job.rank):
@@ -89,15 +90,14 @@ cdef class TilePass(Pass):
         workers = workers_for(work, self.threaded)
         job.tiles_per_task = job.tiles
         if workers > 1:
-            job.tiles_per_task = max(
-                <Py_ssize_t>(job.tiles * (WORK_PER_TASK / work)), job.tiles // (64 * workers), 1
-            )
+            tasks = workers * <Py_ssize_t>min(1 + work / (workers * WORK_PER_TASK * 2), 32)
+            job.tiles_per_task = ceil_divide(job.tiles, tasks)
         buffer_size = whole_lines(length * code.widest_item)
         job.workspace_size = workspace_head(code) + (code.registers + 1) * buffer_size
         job.workspaces = reserve(spaces, workers * job.workspace_size)
         for worker in range(workers):
             lay_out_workspace(code, job.workspaces + worker * job.workspace_size, buffer_size)
-        self.launch(run_task, job, ceil_divide(job.tiles, job.tiles_per_task), workers, work)
+        launch(run_task, job, ceil_divide(job.tiles, job.tiles_per_task), workers, work)
         if job.streams:
             stream_fence()
         for worker in range(workers):
@@ -195,15 +195,20 @@ cdef int crossing_axis(Job* job, Py_ssize_t* extent) noexcept nogil:
 cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
     cdef Py_ssize_t register_bytes, room, across = 1, most
     cdef int last = job.rank - 1, axis, crossing, index, live = job.code.registers
+    job.repeats = False
     if elements <= 16 or (elements <= SHORTEST_BLOCK and live <= 1024):
         for axis in range(job.rank):
             job.tile[axis] = job.shape[axis]
         return
+    job.repeats = last > 0 and job.shape[last] <= CROSSING_TILE and job.code.step_count > 0
     for index in range(job.code.inputs):
+        job.repeats = job.repeats and not job.operands[index].strides[last - 1]
         live -= not job.operands[index].strides[last] and not job.code.ports[index].needs_fill
     crossing = crossing_axis(job, &across) if last else -1
     register_bytes = live * job.code.widest_item
     room = max(BLOCK_BYTES // register_bytes, SHORTEST_BLOCK) if crossing < 0 else CROSSING_TILE
+    if job.repeats:
+        room = max(room, job.shape[last] + 63)
     most = max(MOST_BUFFER_BYTES // (job.code.registers * job.code.widest_item), 64)
     room = max(min(room, most) // 64 * 64 // across, 1)
     for axis in range(last, -1, -1):
@@ -321,23 +326,27 @@ cdef inline void run_tile(
     cdef char* data
     cdef char* block
     cdef int index
+    cdef bint stale = not job.repeats, in_buffers = job.streams or job.repeats
     for index in range(code.inputs):
         operand = job.operands + index
         data = corner(job, index, start)
+        if space.gathered_from[index] == data:
+            continue  # a broadcast tile is often there already
+        space.gathered_from[index], stale = data, True
         if operand.direct or operand.uniform:
             space.registers[index] = data
-        elif space.gathered_from[index] != data:  # a broadcast tile is often there already
-            space.gathered_from[index] = data
+        else:
             exchange(job, index, extents, data, space.registers[index])
             if operand.swapped:
                 code.moves.swap_bytes(space.registers[index], length, code.ports[index].itemsize)
     for index in range(code.inputs, code.inputs + code.outputs):
-        if job.operands[index].direct and not job.streams and code.ports[index].drain == index:
+        if job.operands[index].direct and not in_buffers and code.ports[index].drain == index:
             space.registers[index] = corner(job, index, start)
-    run_steps(code, job.operands, space, length)
+    if stale:
+        run_steps(code, job.operands, space, length)
     for index in range(code.inputs, code.inputs + code.outputs):
         operand, port = job.operands + index, code.ports + index
-        if operand.direct and not job.streams and port.drain == index:
+        if operand.direct and not in_buffers and port.drain == index:
             continue
         data, block = corner(job, index, start), space.registers[port.drain]
         if operand.direct and job.streams:

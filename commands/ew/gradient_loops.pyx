@@ -83,47 +83,65 @@ cdef inline void join(real* result, split_t value) noexcept nogil:
     result[0] = scale(<real>(value.fraction + value.error), exponent) if overflowed else joined
 
 
-cdef void divisor_gradient_float(Block* block, float** inputs, float** outputs) noexcept nogil:
-    """-(g a) / (b c). In float64 both products are exact and stay in range."""
-    cdef float* g = inputs[0]
-    cdef float* a = inputs[1]
-    cdef float* b = inputs[2]
-    cdef float* c = inputs[3]
-    cdef float* db = outputs[0]
+cdef inline real residue(
+    real estimate, real top, real top_error, real bottom, real bottom_error
+) noexcept nogil:
+    return multiply_add(-estimate, bottom, top) + multiply_add(-estimate, bottom_error, top_error)
+
+
+cdef inline real quotient(real top, real top_error, real bottom, real bottom_error) noexcept nogil:
+    """Of two rounded products. float32 takes their errors in, to stay within 1 ULP."""
+    cdef real inverse, estimate, missed
+    if real is double:
+        return top / bottom
+    else:
+        inverse = <real>1 / bottom
+        estimate = top * inverse
+        missed = residue(estimate, top, top_error, bottom, bottom_error)
+        # It is NaN beside an infinity, and adding a zero would lose the sign of a zero.
+        return multiply_add(missed, inverse, estimate) if magnitude(missed) > 0 else estimate
+
+
+cdef inline void divisor_gradient_carefully(
+    split_t* _, real* db, real g, real a, real b, real c
+) noexcept nogil:
+    cdef split_t left, right, top, bottom, ratio
+    split(&left, -g)
+    split(&right, a)
+    top = times(left, right)
+    split(&left, b)
+    split(&right, c)
+    bottom = times(left, right)
+    ratio.fraction = quotient(top.fraction, top.error, bottom.fraction, bottom.error)
+    ratio.error = residue(
+        ratio.fraction, top.fraction, top.error, bottom.fraction, bottom.error
+    ) / bottom.fraction
+    ratio.exponent = top.exponent - bottom.exponent
+    join(db, ratio)
+
+
+cdef void divisor_gradient(Block* block, real** inputs, real** outputs) noexcept nogil:
+    """-(g a) / (b c)"""
+    cdef real* g = inputs[0]
+    cdef real* a = inputs[1]
+    cdef real* b = inputs[2]
+    cdef real* c = inputs[3]
+    cdef real* db = outputs[0]
+    cdef real top, bottom
     cdef Py_ssize_t i
-    for i in range(block.length):
-        db[i] = -<float>((<double>g[i] * a[i]) / (<double>b[i] * c[i]))
-
-
-cdef inline SplitDouble split_product(double left, double right) noexcept nogil:
-    cdef SplitDouble first, second
-    split(&first, left)
-    split(&second, right)
-    return times(first, second)
-
-
-cdef void divisor_gradient_double(Block* block, double** inputs, double** outputs) noexcept nogil:
-    cdef double* g = inputs[0]
-    cdef double* a = inputs[1]
-    cdef double* b = inputs[2]
-    cdef double* c = inputs[3]
-    cdef double* db = outputs[0]
-    cdef Py_ssize_t i
-    cdef SplitDouble top, bottom, ratio
     watch_range()
     for i in range(block.length):
-        db[i] = (-g[i] * a[i]) / (b[i] * c[i])
+        top, bottom = -g[i] * a[i], b[i] * c[i]
+        db[i] = quotient(
+            top, multiply_add(-g[i], a[i], -top), bottom, multiply_add(b[i], c[i], -bottom)
+        )
     if stayed_in_range():
         return
     for i in range(block.length):
-        top, bottom = split_product(-g[i], a[i]), split_product(b[i], c[i])
-        ratio.fraction = top.fraction / bottom.fraction
-        ratio.error = (
-            multiply_add(-ratio.fraction, bottom.fraction, top.fraction)
-            + multiply_add(-ratio.fraction, bottom.error, top.error)
-        ) / bottom.fraction
-        ratio.exponent = top.exponent - bottom.exponent
-        join(db + i, ratio)
+        if real is float:
+            divisor_gradient_carefully(<SplitFloat*>NULL, db + i, g[i], a[i], b[i], c[i])
+        else:
+            divisor_gradient_carefully(<SplitDouble*>NULL, db + i, g[i], a[i], b[i], c[i])
 
 
 cdef inline void multiply_into(real* y, real* a, real* b, Py_ssize_t length) noexcept nogil:
@@ -224,7 +242,7 @@ cdef inline void other_factors_carefully(
     free(rows)
 
 
-publish(LOOPS, "divisor_gradient", "float32", <void*>divisor_gradient_float, 10)
-publish(LOOPS, "divisor_gradient", "float64", <void*>divisor_gradient_double, 5)
+publish(LOOPS, "divisor_gradient", "float32", <void*>divisor_gradient[float], 6)
+publish(LOOPS, "divisor_gradient", "float64", <void*>divisor_gradient[double], 5)
 publish(LOOPS, "other_factors", "float32", <void*>other_factors[float], 4)
 publish(LOOPS, "other_factors", "float64", <void*>other_factors[double], 4)

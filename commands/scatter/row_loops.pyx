@@ -15,7 +15,7 @@ from nnc.runtime.buffers cimport new_array
 from nnc.runtime.loops cimport number
 from nnc.runtime.primitives cimport prefetch
 from nnc.runtime.runners cimport Runner
-from nnc.runtime.threads cimport WORK_WORTH_THREADS, run_tasks, workers_for
+from nnc.runtime.threads cimport launch, workers_for
 
 cnp.import_array()
 
@@ -191,11 +191,7 @@ cpdef void scatter(
     # While short rows stay cached, walking the indices is the work, and every thread would do it.
     threaded &= job.row_length * job.itemsize >= CACHE_LINE or cnp.PyArray_NBYTES(target) > CACHED
     job.parts = min(workers_for(work, threaded), job.rows)
-    if work < WORK_WORTH_THREADS:
-        run_tasks(run_part, &job, 1, 1)
-    else:
-        with nogil:
-            run_tasks(run_part, &job, job.parts, job.parts)
+    launch(run_part, &job, job.parts, job.parts, work)
 
 
 cdef class Scatter(Runner):
