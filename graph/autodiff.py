@@ -1,10 +1,9 @@
 """Reverse-mode differentiation, from each command's backward plan."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from nnc.graph.collector import collector_paused
 from nnc.graph.nodes import ABSENT, Node, Value
 from nnc.graph.tape import Tape
 from nnc.registry.catalog import get_command
@@ -14,8 +13,8 @@ from nnc.registry.errors import Error, GradientError, ShapeError
 from nnc.registry.masks import MAX_SLOTS, bits, mask_of
 from nnc.registry.planner import plan_backward
 from nnc.registry.shapes import may_stretch
+from nnc.runtime.scalars import NumberConverter
 from nnc.runtime.steps import HALVES
-from nnc.runtime.tensors import NUMPY_DTYPES
 
 # Summing a few terms at a time frees them early, and changes no bit. The 16-bit floats would round
 # after each sum, so their terms wait for one.
@@ -30,6 +29,7 @@ class _Backward(NamedTuple):
     wanted: list[int]
 
 
+@collector_paused()
 def gradients(tape: Tape, y: Value, wrt: Sequence[Value], seed: Value) -> list[Value]:
     """Append the backward nodes, and return the gradient of each value in `wrt`."""
     for label, value in [("y", y), *((f"wrt[{i}]", value) for i, value in enumerate(wrt))]:
@@ -44,10 +44,9 @@ def gradients(tape: Tape, y: Value, wrt: Sequence[Value], seed: Value) -> list[V
         )
     varying, nodes = _dependents(tape, wrt)
     sweep = _Sweep(tape, varying)
-    if seed and tape.specs[seed] == tape.specs[y]:
-        sweep.terms[y] = [seed]
-    else:
-        sweep.terms[y] = [sweep.stretched(seed, y) if seed else sweep.filled(1, y)]
+    if not seed or tape.specs[seed].weak:
+        seed = sweep.filled(tape.constants.get(seed, 1), y)
+    sweep.terms[y] = [seed if tape.specs[seed] == tape.specs[y] else sweep.stretched(seed, y)]
     reached = sweep.terms.keys()
     for node in reversed(nodes):
         if not reached.isdisjoint(node[2]):
@@ -79,18 +78,15 @@ class _Sweep:
         self._sum = get_command("ewsum")
         self._spread = get_command("ewsum_backward")
         self._plans: dict[object, _Backward] = {}
-        self._scalars: dict[tuple[int, str], Value] = {}
 
     def stretched(self, value: Value, like: Value) -> Value:
         """`value` in the shape and float type of `like`, whose values are not read."""
         return self.tape.add(self._spread, (value, like, ABSENT), 1)[0]
 
-    def filled(self, number: int, like: Value) -> Value:
+    def filled(self, number: Any, like: Value) -> Value:
         dtype = self.tape.specs[like].dtype
-        key = number, dtype if dtype in FLOATS else "float64"
-        if key not in self._scalars:
-            self._scalars[key] = self.tape.snapshot(np.array(number, NUMPY_DTYPES[key[1]]))
-        return self.stretched(self._scalars[key], like)
+        convert = NumberConverter(dtype if dtype in FLOATS else "float64", lambda: "seed")
+        return self.stretched(self.tape.snapshot(convert(number)), like)
 
     def total(self, value: Value) -> Value:
         """The sum of a gradient's terms, or zeros if it has none."""

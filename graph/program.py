@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnc.graph.binding import as_array, check_names, sized_specs
+from nnc.graph.collector import collector_paused
 from nnc.graph.compiling import Compilation
 from nnc.graph.machine import Executable, Machine
 from nnc.graph.nodes import MAX_NODES, Definition
@@ -54,6 +55,7 @@ class Program(Machine):
         """The spec of each output, by name."""
         return {name: self.definition.specs[v] for name, v in self.definition.outputs.items()}
 
+    @collector_paused()
     def plan(self, shapes: Mapping[str, Any] | None = None) -> ProgramPlan:
         """How a call runs, given the shape of each input that has a named dimension."""
         declared, given = self.inputs, dict(shapes or {})
@@ -79,6 +81,7 @@ class Program(Machine):
             ]
         )
 
+    @collector_paused()
     def _executable(self, arrays: list[Array | None]) -> Executable:
         named = zip(self.definition.inputs, arrays, strict=True)
         sized = sized_specs(self.definition, {name: a for name, a in named if a is not None})

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from nnc.graph.collector import collector_paused
 from nnc.graph.nodes import ABSENT, Definition, Node, Value
 from nnc.graph.tape import Tape
 
 
+@collector_paused()
 def extract(tape: Tape, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Definition:
     """The definition of a program. A node stays even if only its result's shape is needed."""
     needed = set(outputs.values())
