@@ -11,6 +11,7 @@ from nnc.registry.inference import float_from_inputs
 from nnc.registry.rules import Rule, needs
 
 CORRECTLY_ROUNDED = 0.5
+UNDER_ONE_ULP = math.nextafter(1, 0)
 
 elementwise = partial(register_command, elementwise=True, ulp=CORRECTLY_ROUNDED)
 on_cpu = cpu_backends("nnc.commands.ew.formulas")
@@ -126,7 +127,7 @@ def ewdiv_backward() -> Rule:
     tensor_auto=float_from_inputs,
     onnx="Exp",
     reference=lambda xp, s: [xp.exp(s[0])],
-    ulp=1,
+    ulp=UNDER_ONE_ULP,
 )
 def ewexp_forward() -> None:
     """y = exp(x)."""
@@ -154,7 +155,7 @@ def ewexp_backward() -> Rule:
     onnx="Log",
     reference=lambda xp, s: [xp.log(s[0])],
     domain={"x": (0, math.inf)},
-    ulp=1,
+    ulp=UNDER_ONE_ULP,
 )
 def ewlog_forward() -> None:
     """y = log(x), the natural logarithm."""

@@ -39,6 +39,8 @@ def _example(random: "Random") -> tuple[list[TensorSpec], dict[str, Any]]:
     outputs="s u? vh?",
     tensor_auto=_factor_specs,
     output_switch="compute_uv",
+    # The factors are fixed only up to signs, so only the singular values have a reference.
+    reference=lambda xp, s: [xp.linalg.svd(s[0], compute_uv=False), None, None],
     example=_example,
 )
 def svd_forward() -> Rule:

@@ -1,0 +1,61 @@
+"""The four float formats, and their bits."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from nnc.registry.dtypes import FLOATS
+from nnc.registry.errors import DTypeError
+from nnc.runtime.tensors import Array
+
+
+class FloatFormat(NamedTuple):
+    """A binary floating-point format."""
+
+    dtype: np.dtype[Any]
+    unsigned: np.dtype[Any]
+    """The integer type of its bits."""
+    precision: int
+    """The significand's bits, the hidden one included."""
+    least: float
+    """The smallest subnormal."""
+    least_normal: float
+    greatest: float
+
+    @property
+    def eps(self) -> float:
+        """The spacing above 1."""
+        return 2.0 ** (1 - self.precision)
+
+    def bits(self, values: Any) -> Array:
+        """The bit patterns of values, once they are rounded to this format."""
+        return np.asarray(values).astype(self.dtype, copy=False).view(self.unsigned)
+
+    def specials(self) -> Array:
+        """Zeros, infinities, NaN, ones, and the ends of the subnormal and the normal range."""
+        top_subnormal = self.least_normal - self.least
+        sizes = [0, 1, np.inf, self.least, top_subnormal, self.least_normal, self.greatest]
+        return np.array([*sizes, *np.negative(sizes), np.nan]).astype(self.dtype)
+
+
+@cache
+def float_format(dtype: Any) -> FloatFormat:
+    """The format of a float type, by name or NumPy dtype."""
+    name = getattr(dtype, "name", dtype)
+    if name not in FLOATS:
+        raise DTypeError(f"{name} is no float type; those are {', '.join(FLOATS)}")
+    info = ml_dtypes.finfo(name)  # type: ignore[no-untyped-call]
+    limits = map(float, (info.smallest_subnormal, info.smallest_normal, info.max))
+    return FloatFormat(np.dtype(name), np.dtype(f"uint{info.bits}"), info.nmant + 1, *limits)
+
+
+def differing(first: Array, second: Array) -> Array:
+    """Where two arrays of one type differ in their bits, NaN payloads aside."""
+    unsigned = f"u{first.itemsize}"
+    different: Array = first.view(unsigned) != second.view(unsigned)
+    if different.any():
+        with np.errstate(invalid="ignore"):
+            different &= (first == first) | (second == second)
+    return different

@@ -1,0 +1,98 @@
+"""Other libraries, run as the probe protocol asks.
+
+Forward is the command's reference in the library's own functions. Backward is the library's
+automatic differentiation of that, or for NumPy, which has none, the backward reference.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from nnc.registry.errors import ArgumentError, Error
+from nnc.runtime.tensors import Array
+from nnc.verify.extra import needs_extra
+from nnc.verify.oracle import reference_of
+from nnc.verify.probe import observe
+from nnc.verify.protocol import REPEATS, Pass, Subject, shapes
+
+Backward = Callable[[], Sequence[Any]]
+Forward = Callable[[Subject, list[Array]], tuple[Sequence[Any], Backward]]
+"""From the operands: the outputs, and a function that gives a gradient for each input."""
+
+
+def _numpy(subject: Subject, given: list[Array]) -> tuple[Sequence[Any], Backward]:
+    outputs = reference_of(subject.command, subject.params)(given[: subject.input_count])
+
+    def backward() -> Sequence[Any]:
+        assert subject.plan
+        slots = subject.backward_slots(given, outputs, subject.plan.reads)
+        return reference_of(subject.plan.command, subject.params)(slots)
+
+    return outputs, backward
+
+
+def _torch(subject: Subject, given: list[Array]) -> tuple[Sequence[Any], Backward]:
+    with needs_extra("bench"):
+        torch = import_module("torch")
+    # NumPy and PyTorch do not know each other's bfloat16, so the memory is shared as integers.
+    dtype, signed = subject.format.dtype, f"int{8 * subject.format.dtype.itemsize}"
+    tensors = [torch.from_numpy(x.view(signed)).view(getattr(torch, dtype.name)) for x in given]
+    inputs = [x.requires_grad_() for x in tensors[: subject.input_count]]
+    outputs = reference_of(subject.command, subject.params)(inputs, torch)
+
+    def arrays(values: Sequence[Any]) -> list[Array]:
+        shared = (x.detach().contiguous().view(getattr(torch, signed)) for x in values)
+        return [x.numpy().view(dtype) for x in shared]
+
+    def backward() -> Sequence[Any]:
+        seeds = tensors[subject.input_count :]
+        return arrays(
+            torch.autograd.grad(outputs, inputs, seeds, retain_graph=True, materialize_grads=True)
+        )
+
+    return arrays(outputs), backward
+
+
+def _jax(subject: Subject, given: list[Array]) -> tuple[Sequence[Any], Backward]:
+    with needs_extra("bench"):
+        jax = import_module("jax")
+    reference = reference_of(subject.command, subject.params)
+    with jax.enable_x64():
+        inputs = map(jax.numpy.asarray, given[: subject.input_count])
+        outputs, pull_back = jax.vjp(lambda *x: tuple(reference(x, jax.numpy)), *inputs)
+
+    def backward() -> Any:
+        with jax.enable_x64():
+            return pull_back(tuple(map(jax.numpy.asarray, given[subject.input_count :])))
+
+    return outputs, backward
+
+
+PEERS: dict[str, Forward] = {"numpy": _numpy, "torch": _torch, "jax": _jax}
+
+
+def run_peer(subject: Subject, operands: Sequence[Array], library: str) -> Iterator[Pass]:
+    """The protocol's passes, in one of `PEERS`."""
+    for number, shape in enumerate(shapes(len(operands[0]))):
+        given = [column.reshape(shape).copy() for column in operands]
+        with _running(subject, library):
+            outputs, backward = PEERS[library](subject, given)
+        for repeat in range(REPEATS):
+            with _running(subject, library):
+                gradients = subject.gradients(backward()) if subject.plan else []
+            yield observe(subject, number, repeat, [*outputs, *gradients], operands, given)
+
+
+@contextmanager
+def _running(subject: Subject, library: str) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except Error:
+        raise
+    except (AttributeError, TypeError, RuntimeError) as error:
+        message = f"{library} cannot run the reference: {error}"
+        raise subject.command.blame(ArgumentError(message)) from error

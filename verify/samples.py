@@ -1,0 +1,125 @@
+"""The operands of an audit, in seeded batches."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, product
+
+import numpy as np
+from numpy.random import Generator
+
+from nnc.registry.errors import ArgumentError
+from nnc.runtime.tensors import Array
+from nnc.verify.domains import domains, fold
+from nnc.verify.estimates import wide_type
+from nnc.verify.formats import FloatFormat
+from nnc.verify.oracle import reference_of
+from nnc.verify.protocol import Subject
+
+BATCH = 1 << 16
+
+Batch = list[Array]
+"""A column for each operand."""
+
+
+def whole_range(form: FloatFormat, random: Generator, count: int) -> Array:
+    """Finite values with every bit pattern as likely as any other, and so every exponent."""
+    magnitudes = random.integers(0, int(form.bits(np.inf)), count, form.unsigned)
+    return _signed(form, random, magnitudes)
+
+
+def sampled(subject: Subject, count: int, seed: int) -> Iterator[Batch]:
+    """The special values, then a mix of the whole range, ordinary values, and the edges."""
+    random, form = np.random.default_rng(seed), subject.format
+    for start in range(0, count, BATCH):
+        rows = min(BATCH, count - start)
+        with np.errstate(all="ignore"):
+            batch = _mixed(subject, random, rows)
+        if not start:
+            specials = islice(product(form.specials(), repeat=len(batch)), rows // 4)
+            for column, values in zip(batch, zip(*specials, strict=True), strict=True):
+                column[: len(values)] = values
+        yield batch
+
+
+def exhaustive_count(subject: Subject) -> int:
+    """The number of inputs of a one-input command."""
+    if subject.input_count != 1 or subject.format.dtype.itemsize > 4:
+        raise ArgumentError(
+            f"{subject.command.name}: an exhaustive audit is for a command with one input, "
+            "in float32 or a 16-bit type"
+        )
+    return 1 << 8 * subject.format.dtype.itemsize
+
+
+def exhaustive(subject: Subject) -> Iterator[Batch]:
+    """Every bit pattern of the one input, in order, with ones for `g`."""
+    form = subject.format
+    seeds = [np.ones(BATCH, form.dtype)] * (len(subject.operands) - 1)
+    low_bits = np.arange(BATCH, dtype=form.unsigned)
+    for start in range(0, exhaustive_count(subject), BATCH):
+        yield [(low_bits + start).view(form.dtype), *seeds]
+
+
+def _signed(form: FloatFormat, random: Generator, magnitudes: Array) -> Array:
+    signs = random.integers(0, 2, magnitudes.size, form.unsigned) * form.bits(-0.0)
+    return np.asarray(magnitudes.astype(form.unsigned) | signs).view(form.dtype)
+
+
+def _near(form: FloatFormat, random: Generator, magnitudes: Array) -> Array:
+    """Bit patterns a little off: from none to about one binade, evenly in the logarithm."""
+    steps = np.exp2(random.uniform(-1, form.precision, magnitudes.size)).astype(np.int64)
+    moved = magnitudes.astype(np.int64) + steps * random.choice([-1, 1], magnitudes.size)
+    return np.asarray(np.clip(moved, 0, int(form.bits(form.greatest))), form.unsigned)
+
+
+def _mixed(subject: Subject, random: Generator, rows: int) -> Batch:
+    form, eighth = subject.format, rows // 8
+    low, high = form.bits([2.0**-10, 2.0**10]).tolist()
+    batch = []
+    for column in range(len(subject.operands)):
+        ordinary = random.integers(low, high, 2 * eighth, form.unsigned)
+        near_one = _near(form, random, form.bits(np.ones(eighth)))
+        values = np.concatenate([
+            whole_range(form, random, rows - 3 * eighth),
+            _signed(form, random, np.concatenate([ordinary, near_one])),
+        ])  # fmt: skip
+        if limits := domains(subject.command, subject.arity).get(column):
+            values = fold(values, limits)
+        batch.append(values)
+    _move_to_edges(subject, random, [values[2 * eighth : 3 * eighth] for values in batch])
+    return batch
+
+
+def _move_to_edges(subject: Subject, random: Generator, batch: Batch) -> None:
+    """In each row, bisect one operand until one result is about to overflow or underflow."""
+    form, rows = subject.format, len(batch[0])
+    moved = random.integers(len(batch), size=rows)
+    watched = random.integers(len(subject.results), size=rows)
+    edge = random.choice([form.least, form.least_normal, form.greatest], rows)
+    signs = form.bits(np.stack(batch)[moved, np.arange(rows)]) & form.bits(-0.0)
+
+    def with_size(magnitudes: Array) -> Batch:
+        values = (magnitudes | signs).view(form.dtype)
+        return [np.where(moved == column, values, old) for column, old in enumerate(batch)]
+
+    def is_over(magnitudes: Array) -> Array:
+        results = np.stack(np.broadcast_arrays(*_wide_results(subject, with_size(magnitudes))))
+        return np.asarray(abs(results[watched, np.arange(rows)]) > edge)
+
+    low, high = (form.bits(np.full(rows, end)) for end in (form.least, form.greatest))
+    starts_over = is_over(low)
+    crosses = starts_over != is_over(high)
+    for _ in range(8 * form.dtype.itemsize if crosses.any() else 0):
+        middle = low + (high - low) // 2
+        same_side = is_over(middle) == starts_over
+        low, high = np.where(same_side, middle, low), np.where(same_side, high, middle)
+    for old, new in zip(batch, with_size(_near(form, random, low)), strict=True):
+        old[crosses] = new[crosses]
+
+
+def _wide_results(subject: Subject, batch: Batch) -> Sequence[Array]:
+    wide = [column.astype(wide_type(subject.format.dtype)) for column in batch]
+    outputs = reference_of(subject.command, subject.params)(wide[: subject.input_count])
+    if subject.plan is None:
+        return outputs
+    slots = subject.backward_slots(wide, outputs, subject.plan.reads)
+    return [*outputs, *subject.gradients(reference_of(subject.plan.command, subject.params)(slots))]
