@@ -6,6 +6,7 @@ from typing import Any
 
 import nnc
 from nnc.cli.masks import binary
+from nnc.cli.output import table
 from nnc.registry.slots import words
 from nnc.registry.validators import SEARCHED_SLOTS
 
@@ -19,6 +20,11 @@ _BOUNDS_IN_WORDS = {
     math.inf: "no bound",
     None: "no bound",
 }
+
+
+def listed_commands() -> list[nnc.Command]:
+    """Every command by name, each forward one before its backward."""
+    return sorted(nnc.list_commands(), key=lambda command: (command.stem, command.is_backward))
 
 
 def flag_names(command: nnc.Command) -> list[str]:
@@ -67,8 +73,8 @@ def valid_masks(command: nnc.Command, arity: int) -> list[tuple[int, int]] | Non
     ]
 
 
-def facts(command: nnc.Command, arity: int = USUAL_ARITY) -> dict[str, list[str]]:
-    """The lines under each heading. A heading with nothing to say is left out."""
+def fact_lines(command: nnc.Command, arity: int = USUAL_ARITY) -> list[str]:
+    """The description, then a table of facts. A heading with nothing to say is left out."""
     data = describe(command, arity)
     for_arity = f" (arity {arity})" if command.variadic else ""
     partner = "forward" if command.is_backward else "backward"
@@ -91,7 +97,12 @@ def facts(command: nnc.Command, arity: int = USUAL_ARITY) -> dict[str, list[str]
         "domain": [f"{name} from {low} to {high}" for name, (low, high) in data["domain"].items()],
         "ONNX": [command.onnx] if command.onnx else [],
     }
-    return {heading: entries for heading, entries in lines.items() if entries}
+    rows = [
+        ("" if index else heading, entry)
+        for heading, entries in lines.items()
+        for index, entry in enumerate(entries)
+    ]
+    return [*command.doc.splitlines(), "", *table(rows)]
 
 
 def _mask_lines(command: nnc.Command, arity: int) -> Iterator[str]:

@@ -2,8 +2,7 @@
 
 import click
 
-import nnc
-from nnc.cli.description import describe, flag_names
+from nnc.cli.description import describe, flag_names, listed_commands
 from nnc.cli.output import echo_json, echo_lines, json_option, table
 
 
@@ -11,7 +10,7 @@ from nnc.cli.output import echo_json, echo_lines, json_option, table
 @json_option
 def command(as_json: bool) -> None:
     """List the commands, with their slots and flags."""
-    commands = sorted(nnc.list_commands(), key=lambda record: (record.stem, record.is_backward))
+    commands = listed_commands()
     if as_json:
         echo_json([describe(record) for record in commands])
         return

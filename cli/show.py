@@ -2,9 +2,9 @@
 
 import click
 
-from nnc.cli.description import USUAL_ARITY, describe, facts, valid_masks
+from nnc.cli.description import USUAL_ARITY, describe, fact_lines, valid_masks
 from nnc.cli.options import arity_option, backward_option, command_argument, find_command
-from nnc.cli.output import echo_json, echo_lines, json_option, table
+from nnc.cli.output import echo_json, echo_lines, json_option
 
 
 @click.command("show")
@@ -19,9 +19,4 @@ def command(name: str, backward: bool, arity: int | None, as_json: bool) -> None
     if as_json:
         echo_json({**describe(record, count), "valid_masks": valid_masks(record, count)})
         return
-    rows = [
-        ("" if index else heading, line)
-        for heading, lines in facts(record, count).items()
-        for index, line in enumerate(lines)
-    ]
-    echo_lines([record.name, *record.doc.splitlines(), "", *table(rows)])
+    echo_lines([record.name, *fact_lines(record, count)])

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (it teaches NumPy the name "bfloat16")
 import numpy as np
 from numpy.typing import NDArray
 
 import nnc
 from nnc.cli.literals import excerpt, is_none, read_dtype, read_number, read_numbers, read_spec
 from nnc.cli.npy import read_npy
+from nnc.runtime.tensors import NUMPY_DTYPES
 
 _DTYPE = r"\s*((?:b?float|u?int)[0-9]+)\s*"
 _TYPED_LITERAL = re.compile(rf"{_DTYPE}:(.*)", re.IGNORECASE | re.DOTALL)
@@ -42,7 +42,7 @@ def _typed(text: str, dtype: str) -> NDArray[Any]:
     try:
         with np.errstate(over="ignore"):
             wide = "float64" if dtype in nnc.FLOATS else dtype
-            return np.array(numbers.tolist(), wide).astype(dtype)
+            return np.array(numbers.tolist(), wide).astype(NUMPY_DTYPES[dtype])
     except OverflowError:
         raise nnc.NumberRangeError(f"{excerpt(text)} does not fit {dtype}") from None
 

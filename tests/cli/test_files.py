@@ -142,7 +142,9 @@ def test_one_bad_path_keeps_every_output_from_being_written(second):
 
 
 @pytest.mark.parametrize("size", [200, 100_000], ids=["buffered", "large"])
-def test_a_full_disk_leaves_the_old_files_whole(size):
+def test_a_full_disk_leaves_the_old_files_whole(size, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the limit would cut .pyc files short
+
     def allow_small_files_only():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
