@@ -8,7 +8,7 @@ import attrs
 from nnc.registry.dtypes import DTYPES, FLOATS, INTEGERS
 from nnc.registry.errors import ArgumentError, DTypeError, Error, MaskError, ShapeError
 from nnc.registry.flags import Flags
-from nnc.registry.inference import SlotSpecs
+from nnc.registry.inference import ALIKE_FOR_ANY_SHAPE, SlotSpecs
 from nnc.registry.masks import bits, check_slot_count, checked_mask, mask_of, run
 from nnc.registry.parameters import bind_params
 from nnc.registry.reasons import explain
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 Outputs = Sequence[Any] | int | None
 """Tensors to write into, a mask of the outputs to make, or None for the widest valid mask."""
+
+_SPEC_OR_NONE = frozenset({TensorSpec, type(None)})
 
 
 class Call(NamedTuple):
@@ -86,7 +88,7 @@ def resolve(
     given_specs = _specs(given, "output", command.outputs, arity)
     _check_dtypes(command, input_specs)
     bound = bind_params(command.params, params)
-    inferred = command.infer(input_specs, given_specs, **bound)
+    inferred = command.infer(_operands(command, input_specs), given_specs, **bound)
     output_specs = _settle_outputs(inferred, input_specs, given_specs, output_mask)
     return Call(command, arity, input_specs, output_specs, input_mask, output_mask, bound)
 
@@ -131,10 +133,26 @@ def _check_dtypes(command: "Command", inputs: SlotSpecs) -> None:
             )
 
 
+def _operands(command: "Command", inputs: SlotSpecs) -> SlotSpecs:
+    """What tensor-auto sees. The shared forward functions would promote indices with the rest."""
+    if not command.indices or command.is_backward or command.infer not in ALIKE_FOR_ANY_SHAPE:
+        return inputs
+    indices = command.index_mask(inputs.arity)
+    specs = [
+        attrs.evolve(spec, weak=True) if spec and indices >> slot & 1 else spec
+        for slot, spec in enumerate(inputs)
+    ]
+    return SlotSpecs.of(specs, inputs.side, inputs.slots, inputs.arity)
+
+
 def _settle_outputs(
     inferred: Sequence[TensorSpec | None], inputs: SlotSpecs, given: SlotSpecs, wanted: int
 ) -> SlotSpecs:
-    if not isinstance(inferred, list | tuple) or len(inferred) != len(given):
+    if (
+        not isinstance(inferred, list | tuple)
+        or len(inferred) != len(given)
+        or not _SPEC_OR_NONE.issuperset(map(type, inferred))
+    ):
         raise ShapeError(f"tensor-auto must return a list of {len(given)} specs, one per output")
     tag = _format_tag(inputs, given)
     specs: list[TensorSpec | None] = [None] * len(given)

@@ -29,36 +29,23 @@ class Registry:
     def __init__(self) -> None:
         self.by_name: dict[str, Command] = {}
         """Each command under its full name, and each forward one under its stem too."""
-        self._backends: dict[str, dict[str, Backend]] = {}
 
     def add(self, command: Command, replace: bool = False) -> None:
-        """Store a record. Replacing one drops its backends."""
+        """Store a record. One that replaces another starts with no backends."""
         taken = self.by_name.get(command.name)
         if taken and not replace:
             raise RegistrationError(
                 f"{command.name} is declared at {taken.origin} and again at {command.origin}; "
                 "pass replace=True to replace it"
             )
-        self._backends[command.name] = {}
         self.by_name[command.name] = command
         if canonical_name(command.stem) == command.name:
             self.by_name[command.stem] = command
         _announce_change()
 
-    def add_backend(self, command: Command, backend: Backend, replace: bool = False) -> None:
-        """Store a backend of one of this registry's commands."""
-        taken = self._backends[command.name].get(backend.name)
-        if taken and not replace:
-            raise RegistrationError(
-                f"{command.name} has a backend {backend.name} from {taken.origin} and another "
-                f"from {backend.origin}; pass replace=True to replace it"
-            )
-        self._backends[command.name][backend.name] = backend
-        _announce_change()
-
-    def backends_of(self, command: Command) -> tuple[Backend, ...]:
-        """A command's backends by falling priority, then in the order of registration."""
-        return tuple(sorted(self._backends[command.name].values(), key=lambda b: -b.priority))
+    def remove(self, command: Command) -> None:
+        """Forget a backward command whose forward one was replaced by another kind."""
+        del self.by_name[command.name]
 
     def find(self, name: str) -> Command | None:
         """The command of that name, if it is loaded."""
@@ -120,6 +107,18 @@ class DefaultRegistry(Registry):
                 message = f"the nnc plugin {entry.name} ({entry.value}) failed to load: {error!r}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
         self._plugins_complete = True
+
+
+def add_backend(command: Command, backend: Backend, replace: bool = False) -> None:
+    """Store a backend of a command."""
+    taken = command.backends_by_name.get(backend.name)
+    if taken and not replace:
+        raise RegistrationError(
+            f"{command.name} has a backend {backend.name} from {taken.origin} and another "
+            f"from {backend.origin}; pass replace=True to replace it"
+        )
+    command.backends_by_name[backend.name] = backend
+    _announce_change()
 
 
 def _announce_change() -> None:

@@ -1,7 +1,9 @@
 """The record of one command."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
+from operator import index
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -67,6 +69,7 @@ class Command:
     """The file and line of the declaration."""
     declared_as: tuple[str, str]
     """The module and name of the decorated function, by which the record pickles."""
+    backends_by_name: dict[str, Backend] = attrs.field(factory=dict, init=False)
     _calls: dict[object, Call] = attrs.field(factory=dict, init=False)
     _models: dict[object, list[int | None]] = attrs.field(factory=dict, init=False)
 
@@ -74,7 +77,17 @@ class Command:
         return f"<Command {self.name}({self.inputs}) -> {self.outputs}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (*self.declared_as, self.name if self.registry.is_default else None)
+        address = (*self.declared_as, self.name if self.registry.is_default else None)
+        module, attribute, name = address
+        if name is None and getattr(sys.modules.get(module), attribute, None) is not self:
+            raise ArgumentError(
+                f"{self.name} cannot be pickled: a command of your own Registry "
+                "must be declared at the top level of a module"
+            )
+        return _restore, address
+
+    def __deepcopy__(self, memo: object) -> "Command":
+        return self
 
     @property
     def is_backward(self) -> bool:
@@ -104,8 +117,8 @@ class Command:
 
     @property
     def backends(self) -> tuple[Backend, ...]:
-        """The registered backends, the preferred first."""
-        return self.registry.backends_of(self)
+        """The backends by falling priority, then in the order of registration."""
+        return tuple(sorted(self.backends_by_name.values(), key=lambda backend: -backend.priority))
 
     def backend_for(
         self, dtypes: Iterable[str], name: str | None = None, device: str = "cpu"
@@ -118,6 +131,7 @@ class Command:
 
     def bitmask(self, inputs: int, outputs: int, arity: int | None = None) -> bool:
         """The bare verdict on two masks, for hot loops."""
+        inputs, outputs = index(inputs), index(outputs)
         return inputs >= 0 and outputs >= 0 and self.validator.accepts(inputs, outputs, arity)
 
     def tensor_auto(

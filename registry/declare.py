@@ -4,21 +4,22 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from keyword import iskeyword
 from types import MappingProxyType
 from typing import Any, TypeVar
 
 from nnc.registry import inference
 from nnc.registry.backends import Backend
-from nnc.registry.catalog import DEFAULT, Registry, canonical_name, get_command
+from nnc.registry.catalog import DEFAULT, Registry, add_backend, canonical_name, get_command
 from nnc.registry.command import Command, Example, Planner, Reference, UlpBound
 from nnc.registry.dtypes import DTYPES, dtype_name
 from nnc.registry.errors import Error, RegistrationError
 from nnc.registry.flags import Flags
 from nnc.registry.inference import TensorAuto
-from nnc.registry.parameters import Param
+from nnc.registry.parameters import Param, bind_params
 from nnc.registry.reads import Reads
 from nnc.registry.rules import Rule, default_rule
-from nnc.registry.slots import Slots
+from nnc.registry.slots import Slots, words
 from nnc.registry.validators import FunctionValidator, RuleValidator, Validator
 
 Kernel = TypeVar("Kernel")
@@ -105,12 +106,12 @@ def register_command(
                 doc=inspect.cleandoc(function.__doc__ or ""),
                 inputs=input_slots,
                 outputs=output_slots,
-                flags=Flags(flags),
+                flags=_as_flags(flags),
                 validator=_validator(function, input_slots, output_slots),
                 infer=tensor_auto or _default_tensor_auto(is_backward, elementwise),
                 params=MappingProxyType({**inherited, **(params or {})}),
                 reads=Reads.parse(input_slots, output_slots, reads),
-                dtypes=tuple(map(dtype_name, dtypes)),
+                dtypes=_as_dtypes(dtypes),
                 backward_name=canonical_name(backward) if backward else own_backward,
                 no_gradient=no_gradient,
                 indices=MappingProxyType(dict(indices or {})),
@@ -134,6 +135,8 @@ def register_command(
                 _check_pair(command, command.backward)
         except Error as error:
             raise RegistrationError(f"{full_name}, declared at {origin}: {error}") from None
+        if command.backward and replace and not _fits(command, command.backward):
+            registry.remove(command.backward)
         registry.add(command, replace)
         return command
 
@@ -159,8 +162,8 @@ def register_backend(
     record, origin = get_command(command), _caller()
 
     def declare(kernel: Kernel) -> Kernel:
-        backend = Backend(name, device, tuple(map(dtype_name, dtypes)), kernel, priority, origin)
-        record.registry.add_backend(record, backend, replace)
+        backend = Backend(name, device, _as_dtypes(dtypes), kernel, priority, origin)
+        add_backend(record, backend, replace)
         return kernel
 
     return declare
@@ -169,6 +172,18 @@ def register_backend(
 def _caller() -> str:
     frame = sys._getframe(2)
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def _as_flags(flags: object) -> Flags:
+    if not isinstance(flags, int) or not 0 <= flags <= sum(Flags):
+        raise RegistrationError(f"flags are members of nnc.Flags joined by |, not {flags!r}")
+    return Flags(flags)
+
+
+def _as_dtypes(dtypes: Iterable[Any]) -> tuple[str, ...]:
+    if dtypes is DTYPES:
+        return DTYPES
+    return tuple(map(dtype_name, words(dtypes) if isinstance(dtypes, str) else dtypes))
 
 
 def _validator(function: Callable[..., Any], inputs: Slots, outputs: Slots) -> Validator:
@@ -202,11 +217,25 @@ def _check_declaration(command: Command) -> None:
     ]
     command.inputs.mask(" ".join(named_inputs))
     command.outputs.mask(" ".join(command.inplace))
+    operands = [word.rstrip("?*") for word in command.inputs.declared]
+    for name in () if command.is_backward else (*operands, *command.params):
+        if iskeyword(name) or name in ("out", "backend"):
+            raise RegistrationError(f"{name!r} cannot name an argument of the command's function")
     for name, param in command.params.items():
         if not isinstance(param, Param):
             raise RegistrationError(f"parameter {name} must be declared as an nnc.Param")
-        if not name.isidentifier() or name in _RESERVED_KEYWORDS or name in command.inputs.names():
+        if not name.isidentifier() or name in _RESERVED_KEYWORDS or name in operands:
             raise RegistrationError(f"a parameter cannot be named {name!r}")
+        if not param.required:
+            bind_params({name: param}, {})
+
+
+def _fits(forward: Command, backward: Command) -> bool:
+    try:
+        _check_pair(forward, backward)
+    except RegistrationError:
+        return False
+    return True
 
 
 def _check_pair(forward: Command, backward: Command) -> None:

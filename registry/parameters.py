@@ -32,7 +32,8 @@ class Param:
         """`value` as the command receives it."""
         if value is None and self.default is None:
             return None
-        if getattr(value, "ndim", None) == 0:  # a NumPy scalar, whose bool is not Python's
+        # NumPy's scalars stand for Python's, though its bool is no subclass.
+        if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
             value = value.item()
         accepted = _ACCEPTED.get(self.type)
         if accepted and (

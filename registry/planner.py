@@ -1,5 +1,6 @@
 """Which slots a backward call needs."""
 
+from contextlib import suppress
 from typing import Any
 
 import attrs
@@ -56,10 +57,22 @@ def plan_backward(
         results = _present(outputs, "outputs", forward.outputs.count(count))
         wanted = _wanted(forward, backward, wanted, operands, count)
         if backward.planner:
-            return Plan(backward, count, *backward.planner(wanted, count))
+            return _checked(Plan(backward, count, *backward.planner(wanted, count)), wanted)
         return _search(forward, backward, wanted, operands, results, count)
     except Error as error:
         raise forward.blame(error) from None
+
+
+def _checked(plan: Plan, wanted: int) -> Plan:
+    if not plan.command.bitmask(plan.inputs, plan.outputs):
+        fault = "masks that are not valid"
+    elif wanted & ~plan.outputs:
+        fault = "outputs that do not cover the wanted gradients"
+    elif plan.reads & ~plan.inputs:
+        fault = "reads that are not among its inputs"
+    else:
+        return plan
+    raise GradientError(f"the planner of {plan.command.name} returned {fault}")
 
 
 def _present(mask: Any, side: str, count: int) -> int:
@@ -89,15 +102,15 @@ def _search(
     # Leaving out a gradient or an optional operand would change the meaning, not just the cost.
     meaningful = results | (operands & forward.inputs.optional(arity)) << first_operand
     for needed, outputs in backward.validator.covers(wanted, available, arity):
-        inputs = needed | meaningful | (outputs & operands) << first_operand
-        try:
-            if backward.reads.covers(outputs, arity):
-                inputs |= backward.reads.needed(available, available, outputs, arity)
-            reads = backward.reads.needed(inputs, inputs, outputs, arity)
-        except TensorError:
-            continue
-        if backward.validator.accepts(inputs, outputs, arity):
-            return Plan(backward, arity, inputs, outputs, reads)
+        least = needed | meaningful
+        shapes = (outputs & operands) << first_operand
+        accurate = backward.reads.preferred(available, outputs, arity)
+        # A rule may forbid the slots that give shapes or accuracy; the plan then does without.
+        for inputs in (least | accurate | shapes, least | accurate, least | shapes, least):
+            if backward.validator.accepts(inputs, outputs, arity):
+                with suppress(TensorError):
+                    reads = backward.reads.needed(inputs, inputs, outputs, arity)
+                    return Plan(backward, arity, inputs, outputs, reads)
     raise GradientError(
         f"no valid call of {backward.name} gives {backward.outputs.describe(wanted, arity)}"
     )

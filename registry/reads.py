@@ -51,6 +51,10 @@ class Reads:
             )
         return reads & present
 
-    def covers(self, outputs: int, arity: int) -> bool:
-        """Whether the declaration states the reads of all these outputs."""
-        return not outputs & ~self.outputs.mask(" ".join(names for names, _ in self.choices), arity)
+    def preferred(self, available: int, outputs: int, arity: int) -> int:
+        """The inputs among `available` that the declaration names as the most accurate."""
+        stated = self.outputs.mask(" ".join(names for names, _ in self.choices), arity)
+        try:
+            return self.needed(available, available, outputs & stated, arity)
+        except TensorError:
+            return 0

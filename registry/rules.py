@@ -73,6 +73,8 @@ class Rule:
     clauses: tuple[Clause, ...]
 
     def __or__(self, other: "Rule") -> "Rule":
+        if not isinstance(other, Rule):
+            raise RegistrationError(f"a rule joins another needs(...), not {type(other).__name__}")
         return Rule(self.clauses + other.clauses)
 
 

@@ -5,6 +5,8 @@ from nnc.registry.specs import Dimension, Shape
 NAME_JOINER = "|"
 """Two names broadcast to a third, such as "m|n": whichever of them is not 1."""
 
+_LONGEST_JOINED_NAME = 200
+
 
 def broadcast_shapes(first: Shape, second: Shape) -> Shape | None:
     """The shape that both stretch to, or None if no sizes for their names could give one."""
@@ -26,10 +28,19 @@ def _broadcast_dimensions(left: Dimension, right: Dimension) -> Dimension | None
     if left == 1:
         return right
     if isinstance(left, str) and isinstance(right, str):
-        return NAME_JOINER.join(sorted({*left.split(NAME_JOINER), *right.split(NAME_JOINER)}))
+        return _joined_name(left, right)
     if isinstance(left, str):
         return right
     return left if isinstance(right, str) else None
+
+
+def _joined_name(left: str, right: str) -> str:
+    name = NAME_JOINER.join(sorted({*left.split(NAME_JOINER), *right.split(NAME_JOINER)}))
+    if len(name) <= _LONGEST_JOINED_NAME:
+        return name
+    from hashlib import sha256  # slow to import, and only very wide calls get here
+
+    return f"broadcast_{sha256(name.encode(errors='surrogatepass')).hexdigest()[:32]}"
 
 
 def pad_shape(shape: Shape, rank: int) -> Shape:

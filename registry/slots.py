@@ -34,11 +34,16 @@ class Slots:
     @classmethod
     def parse(cls, text: str | Iterable[str]) -> "Slots":
         """Read a declaration such as `"g x* y"`."""
+        if not isinstance(text, str | list | tuple):
+            raise RegistrationError(f"slots are names such as 'a b', not {type(text).__name__}")
         declared = tuple(words(text))
         for word in declared:
             if not re.fullmatch(r"[A-Za-z_]\w*[?*]?", word, re.ASCII):
                 raise RegistrationError(f"{word!r} is no slot: write name, name? or name*")
-        if len({word.rstrip("?*") for word in declared}) < len(declared):
+        stems = [word.rstrip("?*") for word in declared]
+        groups = {word[:-1] for word in declared if "*" in word}
+        numbered = {stem.rstrip("0123456789") for stem in stems if stem[-1].isdigit()}
+        if len(set(stems)) < len(stems) or groups & numbered:
             raise RegistrationError(f"the slots {' '.join(declared)!r} repeat a name")
         return cls(declared, sum(word.endswith("*") for word in declared))
 

@@ -76,6 +76,8 @@ def spec_of(value: Any) -> TensorSpec:
     """The spec of a spec, a Python number, or anything with a shape and a dtype."""
     if isinstance(value, TensorSpec):
         return value
+    if type(value).__name__ == "MaskedArray":
+        raise DTypeError("masked arrays are refused; fill or compress the array first")
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         return TensorSpec(value.shape, value.dtype)
     if isinstance(value, int | float) and not isinstance(value, bool):
