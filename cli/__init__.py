@@ -1,5 +1,6 @@
 """The `nnc` command. Each subcommand is the `command` of the module of its name."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import Any
 import click
 
 import nnc
-from nnc.cli.failures import reported
+from nnc.cli.failures import drop_unwritable_output, reported
 
 SUBCOMMANDS = {
     "validate": "validate",
@@ -28,6 +29,13 @@ SUBCOMMANDS = {
 
 class LazyGroup(click.Group):
     """Imports subcommands on demand, and turns every error into a message and an exit status."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        gc.freeze()  # walking the imported modules at exit costs more than `nnc validate` does
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            drop_unwritable_output()
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(SUBCOMMANDS)

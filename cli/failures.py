@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -69,13 +70,22 @@ def killed_by_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def drop_unwritable_output() -> None:
+    """Keep Python from reporting, as it exits, a failed write that has been reported already."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _failure(error: Exception) -> Failure:
     if isinstance(error, MemoryError):
         return Failure(f"out of memory: {error}".removesuffix(": "))
     if isinstance(error, nnc.Error):
         return Failure(str(error), WRONG_CALL if isinstance(error, _WRONG_CALLS) else FAILED)
     if isinstance(error, OSError):
-        where = "" if error.filename is None else f"{error.filename}: "
+        where = "" if error.filename is None else f"{printable(str(error.filename))}: "
         status = FAILED if error.errno in _NO_ROOM else WRONG_CALL
         return Failure(f"{where}{error.strerror or error}", status)
     return Failure(f"{type(error).__name__}: {error} (NNC_TRACEBACK=1 shows where)")

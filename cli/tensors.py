@@ -21,6 +21,8 @@ def read_operand(text: str | None, dtype: str | None = None) -> Any:
     """`none`, a literal, a spec or a `.npy` file. A literal that names no type takes `dtype`."""
     if text is None or is_none(text):
         return None
+    if not text.strip():
+        raise nnc.ArgumentError("an operand is empty; write none for an absent slot")
     if _SPEC.fullmatch(text):
         return read_spec(text)
     if typed := _TYPED_LITERAL.fullmatch(text):

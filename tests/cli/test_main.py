@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import subprocess
 
@@ -75,6 +76,18 @@ def test_a_closed_pipe_ends_quietly():
     done = run_nnc("list", stdout=write_end)
     os.close(write_end)
     assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_a_report_to_a_full_disk_is_one_message(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the limit would cut .pyc files short
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with open(tmp_path / "report", "w") as file:
+        done = run_nnc(
+            "list",
+            stdout=file,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)),
+        )
+    assert (done.returncode, done.stderr) == (1, "Error: File too large\n")
 
 
 def test_ctrl_c_ends_a_run_that_is_inside_compiled_code(tmp_path):

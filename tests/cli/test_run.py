@@ -91,6 +91,7 @@ def test_odd_file_names(name):
         ("ewdiv a.npy b.npy --backend gpu", 2, "no backend is named 'gpu'"),
         ("ewdiv a.npy b.npy --param backend=cpu", 2, "no parameter is named 'backend'"),
         ("ewdiv a.npy b.npy --outputs 1", 2, "--outputs cannot go with it"),
+        ("ewneg ''", 2, "empty"),
         ("ewneg '[1 2]'", 2, "malformed"),
         ("ewneg [1,true]", 2, "'true' in '[1,true]' is no number"),
         pytest.param(f"ewneg {'[' * 100_000}", 2, "limit of rank 64", id="rank"),

@@ -132,6 +132,21 @@ def test_a_second_registration_names_both_places():
     assert registry.get("mine") is registry.get("mine_forward") is second
 
 
+def test_a_replaced_record_keeps_its_own_kernel(declare):
+    old = declare()
+    nnc.register_backend(old)(fill_with(1))
+    new = declare(replace=True)
+    nnc.register_backend(new)(fill_with(2))
+    assert (nnc.execute(old, [0.0]), nnc.execute(new, [0.0])) == ((1,), (2,))
+
+
+def test_a_replacement_with_other_slots_loses_the_old_backward(declare):
+    declare()
+    backward = declare(name="mine_backward", inputs="g x y", outputs="dx")
+    assert declare(replace=True).backward is backward
+    assert declare(inputs="a b", replace=True).backward is None
+
+
 def test_a_built_in_name_is_taken():
     with pytest.raises(nnc.RegistrationError, match="ewexp_forward is declared at"):
         nnc.register_command(name="EWEXP", inputs="x", outputs="y")(lambda: None)
