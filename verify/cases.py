@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import attrs
+import ml_dtypes  # noqa: F401  (cases spell bfloat16 by name)
 import numpy as np
 
 from nnc.registry.calls import Call

@@ -1,9 +1,9 @@
 """The four float formats, and their bits."""
 
 from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from nnc.registry.dtypes import FLOATS
@@ -46,7 +46,8 @@ def float_format(dtype: Any) -> FloatFormat:
     name = getattr(dtype, "name", dtype)
     if name not in FLOATS:
         raise DTypeError(f"{name} is no float type; those are {', '.join(FLOATS)}")
-    info = ml_dtypes.finfo(name)  # type: ignore[no-untyped-call]
+    # ml_dtypes is slow to import, and a float32 probe has no use for it.
+    info = import_module("ml_dtypes" if name == "bfloat16" else "numpy").finfo(name)
     limits = map(float, (info.smallest_subnormal, info.smallest_normal, info.max))
     return FloatFormat(np.dtype(name), np.dtype(f"uint{info.bits}"), info.nmant + 1, *limits)
 

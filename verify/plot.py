@@ -67,7 +67,7 @@ class ErrorMap:
                 panel.set(ylabel=labels[1])
         if mesh:
             bar = figure.colorbar(mesh, ax=panels, label="worst ULP (grey: no sample)", aspect=35)
-            bar.set_ticks(levels, labels=[*map(str, _LEVELS), "lost"])
+            bar.set_ticks(levels, labels=[*map(str, _LEVELS), "∞"])
         figure.suptitle(f"{subject.command.stem}, {subject.format.dtype}: {report.target}")
         figure.savefig(file, format="png", dpi=90)
 

@@ -27,6 +27,11 @@ def reference(case: Case, results: Results) -> bool:
             continue
         if case.command.elementwise:
             value = sum_down(np.broadcast_to(value, _full_shape(case)), result.shape)
+        if result.dtype.kind in "iu" and (np.asarray(value) % 1).any():
+            raise CheckError(
+                f"{case.call.outputs.label(len(wanted))} is {result.dtype}, "
+                "but the reference has fractions"
+            )
         wanted.append(np.asarray(value).astype(result.dtype))
     demand_equal(case, results, wanted, "against the reference", roughly(case))
     return True

@@ -82,6 +82,9 @@ def _mixed(subject: Subject, random: Generator, rows: int) -> Batch:
             whole_range(form, random, rows - 3 * eighth),
             _signed(form, random, np.concatenate([ordinary, near_one])),
         ])  # fmt: skip
+        # Random bits are seldom subnormal, and then mostly of the first few exponents.
+        tiny = np.flatnonzero(random.random(rows - 3 * eighth) < 1 / 16)
+        values[tiny] = _signed(form, random, np.exp2(random.uniform(0, form.precision, tiny.size)))
         if limits := domains(subject.command, subject.arity).get(column):
             values = fold(values, limits)
         batch.append(values)

@@ -83,7 +83,8 @@ class Tally:
 
         full = len(self.worst) == WORST_KEPT
         rows = np.flatnonzero(errors > (self.worst[-1].ulp if full else 0))
-        for row in rows[np.argsort(-errors[rows], kind="stable")[:WORST_KEPT]]:
+        # Among infinite errors, one where the exact value fits tells more than a special value.
+        for row in rows[np.lexsort((~fits[rows], -errors[rows]))[:WORST_KEPT]]:
             values = {name: float(column[row]) for name, column in operands.items()}
             found = float(results[row]), float(answer.rounded[row])
             self.worst.append(Finding(float(errors[row]), values, *found))
