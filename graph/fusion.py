@@ -132,8 +132,8 @@ class _Grouping:
 def _in_order(groups: list[Group]) -> list[Group]:
     """As near to the order of the nodes as the groups' needs allow, which frees memory early."""
     maker = {value: group for group in groups for value in group.stored}
-    # Within a level, a group can only need one that was opened after it.
-    by_level = sorted(groups[::-1], key=lambda group: group.level)
+    # Within a level, a group can only need one whose last node comes before its own.
+    by_level = sorted(groups, key=lambda group: (group.level, group.position))
     for group in reversed(by_level):
         for value in group.reads & maker.keys():
             maker[value].due = min(maker[value].due, group.due)

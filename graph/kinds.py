@@ -61,7 +61,7 @@ class Kind:
         self.call = call = operation.command.resolve(
             inputs, operation.output_mask, operation.params
         )
-        self.results = [spec and shared.setdefault(spec, spec) for spec in call.outputs]
+        self.results: list[Any] = [spec and shared.setdefault(spec, spec) for spec in call.outputs]
         self.reads = call.reads(call.input_mask & ~operation.reads)
         self.read_slots = operation.read_slots
         self.formula: Formula | None = None

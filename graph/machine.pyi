@@ -1,10 +1,14 @@
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
 from nnc.registry.command import Command
 from nnc.runtime.prepared import Prepared
+
+_Class = TypeVar("_Class", bound=type[Machine])
+
+def called_directly(kind: _Class) -> _Class: ...
 
 class Instruction:
     def __init__(

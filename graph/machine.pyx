@@ -4,17 +4,28 @@ cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.dict cimport PyDict_GetItem
+from cpython.object cimport PyTypeObject
 from cpython.ref cimport PyObject
 from libc.string cimport memcmp
 
 from nnc.runtime.prepared cimport Prepared
-from nnc.runtime.runners cimport items_of
+from nnc.runtime.runners cimport items_of, tuple_of
 from nnc.runtime.signatures cimport ABSENT, Signature, begin, put, put_array, put_common_shape
 
 from nnc.registry.catalog import change_listeners
 from nnc.registry.errors import ArgumentError, Error, OutOfMemoryError
 
 cnp.import_array()
+
+
+cdef extern from "Python.h":
+    """
+    #define nnc_enable_vectorcall(type, offset) \\
+        ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
+    """
+    void enable_vectorcall "nnc_enable_vectorcall"(PyTypeObject* kind, Py_ssize_t offset)
+    Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
+    object PyVectorcall_Call(object function, object arguments, object keywords)
 
 cdef Py_ssize_t generation = 0
 
@@ -98,29 +109,23 @@ cdef class Machine:
     `_executable(arrays)`, which checks the inputs and compiles for their shapes.
     """
 
+    cdef void* vectorcall
     cdef tuple names
-    cdef dict executables
+    cdef dict positions, executables
     cdef Executable latest
     cdef Py_ssize_t most_executables, generation
 
+    def __cinit__(self):
+        self.vectorcall = <void*>call_machine
+        self.names, self.positions, self.executables = (), {}, {}
+
     def __init__(self, names, Py_ssize_t most_executables):
-        self.names, self.executables = tuple(names), {}
+        self.names = tuple(names)
+        self.positions = {name: position for position, name in enumerate(self.names)}
         self.most_executables, self.generation = most_executables, generation
 
     def __call__(self, *positional, **inputs):
-        cdef Py_ssize_t index, count = len(self.names), found = 0
-        cdef list arrays = [None] * count
-        cdef PyObject* array
-        if positional:
-            raise ArgumentError(f"a program takes its inputs by name: {', '.join(self.names)}")
-        for index in range(count):
-            array = PyDict_GetItem(inputs, self.names[index])
-            if array and cnp.PyArray_CheckExact(<object>array):
-                arrays[index] = <object>array
-                found += 1
-        if found < len(inputs):
-            return self._call_in_general(inputs)
-        return self.find(arrays).run(arrays)
+        return PyVectorcall_Call(self, positional, inputs)
 
     def _run(self, list arrays not None):
         """Run on a plain array, or None, for each input."""
@@ -166,3 +171,31 @@ cdef class Machine:
         if len(self.executables) > self.most_executables:
             self.executables.pop(list(self.executables)[0], None)
         return found
+
+
+cdef object call_machine(Machine self, PyObject** values, size_t flagged, PyObject* keywords):
+    cdef tuple names = <tuple>keywords if keywords else ()
+    cdef Py_ssize_t index, position, count = len(self.names)
+    cdef list arrays = [None] * count
+    cdef PyObject* found
+    if PyVectorcall_NARGS(flagged):
+        raise ArgumentError(f"a program takes its inputs by name: {', '.join(self.names)}")
+    for index in range(len(names)):
+        position = index
+        if index >= count or names[index] is not self.names[index]:
+            found = PyDict_GetItem(self.positions, names[index])
+            position = <object>found if found else -1
+        if position < 0 or not cnp.PyArray_CheckExact(<object>values[index]):
+            return self._call_in_general(dict(zip(names, tuple_of(values, len(names)))))
+        arrays[position] = <object>values[index]
+    return self.find(arrays).run(arrays)
+
+
+def called_directly(type kind not None):
+    """A class decorator. Python 3.11 does not hand down vectorcall, which saves two dicts."""
+    cdef Machine sample = Machine.__new__(Machine)
+    enable_vectorcall(<PyTypeObject*>kind, <char*>&sample.vectorcall - <char*><PyObject*>sample)
+    return kind
+
+
+called_directly(Machine)

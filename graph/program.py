@@ -10,7 +10,7 @@ import numpy as np
 from nnc.graph.binding import as_array, check_names, sized_specs
 from nnc.graph.collector import collector_paused
 from nnc.graph.compiling import Compilation
-from nnc.graph.machine import Executable, Machine
+from nnc.graph.machine import Executable, Machine, called_directly
 from nnc.graph.nodes import MAX_NODES, Definition
 from nnc.graph.plans import ProgramPlan
 from nnc.registry.specs import TensorSpec
@@ -20,6 +20,7 @@ MOST_PLANS = 64
 _MOST_PLANNED_NODES = 2 * MAX_NODES
 
 
+@called_directly
 class Program(Machine):
     """Call it with a tensor for each input, by name, to get a dict of the outputs.
 

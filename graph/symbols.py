@@ -27,7 +27,8 @@ class Symbol:
     @property
     def spec(self) -> TensorSpec:
         """The shape, dtype and format tag."""
-        return self.graph.tape.specs[self.value]
+        spec: TensorSpec = self.graph.tape.specs[self.value]
+        return spec
 
     @property
     def shape(self) -> Shape:

@@ -1,5 +1,6 @@
 """The growing list of a graph's values and nodes. Each node is checked as it is added."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from nnc.graph.nodes import ABSENT, MAX_NODES, Constant, Node, Operation, Value
 from nnc.registry.command import Command
+from nnc.registry.dtypes import dtype_name
 from nnc.registry.errors import LimitError
 from nnc.registry.masks import bits, mask_of
 from nnc.registry.parameters import bind_params
@@ -35,12 +37,16 @@ class Tape:
     def __init__(self) -> None:
         self.specs: list[Any] = [None]
         """Each value's `TensorSpec`, and None for `ABSENT`."""
-        self.constants: dict[Value, Constant] = {}
+        self.constants: dict[Value, Any] = {}
+        """Each is a `Constant`."""
         self.nodes: list[Node] = []
         self._shared_specs: dict[TensorSpec, TensorSpec] = {}
         self._shared_constants: dict[object, Value] = {}
         self._operations: dict[object, Operation] = {}
         self._checked: dict[object, _Checked] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_checked": {}}  # a copy's specs have other identities
 
     def new_value(self, spec: TensorSpec) -> Value:
         """A value that no node makes."""
@@ -63,19 +69,22 @@ class Tape:
 
     def snapshot(self, array: Array) -> Value:
         """A new constant with the values that `array` has now."""
-        spec = spec_of(array)
-        copy = np.array(array, NUMPY_DTYPES[spec.dtype], order="C")
-        copy.flags.writeable = False
-        value = self.new_value(spec)
-        self.constants[value] = copy
-        return value
+        return self._keep(_frozen_copy(array))
 
     def array(self, array: Array) -> Value:
-        """A snapshot, shared with an earlier use of the same array if it has not changed."""
-        key = id(array), array.shape, array.dtype
+        """A snapshot, which equal arrays share."""
+        copy = _frozen_copy(array)
+        memory = copy.reshape(-1).view(np.uint8)
+        key = copy.shape, copy.dtype, zlib.crc32(memory.data)
         value = self._shared_constants.get(key)
-        if value is None or not _same_bits(self.constants[value], array):
-            value = self._shared_constants[key] = self.snapshot(array)
+        earlier: Any = value and self.constants[value]
+        if not value or not np.array_equal(earlier.reshape(-1).view(np.uint8), memory):
+            value = self._shared_constants[key] = self._keep(copy)
+        return value
+
+    def _keep(self, array: Array) -> Value:
+        value = self.new_value(spec_of(array))
+        self.constants[value] = array
         return value
 
     def _share(self, key: object, constant: Constant, spec: TensorSpec) -> Value:
@@ -150,6 +159,7 @@ def _setting(command: Command, params: Mapping[str, Any]) -> object:
     return values, repr(values)
 
 
-def _same_bits(snapshot: Any, array: Array) -> bool:
-    unsigned = f"u{array.itemsize}"
-    return array.dtype.isnative and np.array_equal(snapshot.view(unsigned), array.view(unsigned))
+def _frozen_copy(array: Array) -> Array:
+    copy = np.array(array, NUMPY_DTYPES[dtype_name(array.dtype)], order="C")
+    copy.flags.writeable = False
+    return copy

@@ -1,5 +1,7 @@
 """Symbols, constants, and the refusals at the line that makes a node."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -140,6 +142,12 @@ def test_mistakes_are_refused_and_the_graph_stays_usable(graph, mistake, error, 
     with pytest.raises(error, match=message):
         mistake(graph, x)
     assert graph.compile(y=x + 1)(x=[[1, 2]])["y"].tolist() == [[2, 3]]
+
+
+def test_a_copy_of_a_graph_goes_on_growing(graph):
+    y = copy.deepcopy(graph.input("x", (), "int8") + 1)
+    assert y.graph.compile(y=y * 2 + 1)(x=1) == {"y": 5}
+    assert len(graph.tape.nodes) == 1
 
 
 def test_the_limit_of_nodes(graph):

@@ -10,15 +10,17 @@ import numpy as np
 import pytest
 from random_graphs import assert_same_bits, grow, node_by_node, random_arrays, random_graph
 
-import nnc
+from nnc.graph import fusion
 
 DTYPES = [["float32"], ["float64"], ["float16"], ["bfloat16"], ["float16", "float32", "float64"]]
-SIZES = [(3, 5), (1, 4), (4, 1), (1, 1), (130, 140)]
+SIZES = [(3, 5), (1, 4), (4, 1), (1, 1), (2, 0), (130, 140)]
 
 
 @pytest.mark.parametrize("dtypes", DTYPES, ids="-".join)
 @pytest.mark.parametrize("seed", range(30))
-def test_a_program_gives_the_bits_of_its_nodes(seed, dtypes):
+def test_a_program_gives_the_bits_of_its_nodes(seed, dtypes, monkeypatch):
+    if seed % 4 == 3:  # as in far larger graphs, groups fill up and split
+        monkeypatch.setattr(fusion, "_MOST_LARGE_TEMPORARIES", 1)
     graph, inputs, pool = random_graph(seed, dtypes, count=4 + seed)
     rng = random.Random(seed)
     wrt = [*inputs.values(), rng.choice(pool)]
@@ -26,7 +28,8 @@ def test_a_program_gives_the_bits_of_its_nodes(seed, dtypes):
     results = [pool[-1], *rng.choices(pool, k=2), *graph.gradients(pool[-1], wrt, weights)]
     outputs = {f"y{i}": symbol for i, symbol in enumerate(rng.sample(results, rng.randint(1, 7)))}
     program = graph.compile(**outputs)
-    for n, m in SIZES:
+    indexes_rows = any(node.command.indices for node in graph.tape.nodes)
+    for n, m in filter(all, SIZES) if indexes_rows else SIZES:
         arrays = random_arrays(inputs, {"n": n, "m": m}, seed)
         if seed % 2:
             arrays["a"] = arrays["a"].T.copy().T
