@@ -1,0 +1,151 @@
+"""`nnc graph`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import nnc
+from nnc.cli.failures import killed_by_interrupt
+from nnc.cli.literals import read_numbers
+from nnc.cli.output import echo_json, echo_lines, json_option, table
+
+if TYPE_CHECKING:
+    from nnc.graph.plans import ProgramPlan
+    from nnc.graph.program import Program
+
+USUAL_SIZE = 1000
+
+
+@click.command("graph")
+@click.argument("path", metavar="MODEL.onnx")
+@click.option(
+    "--size",
+    "sizes",
+    metavar="NAME=N",
+    multiple=True,
+    help=f"The size of a named dimension. By default, {USUAL_SIZE}.",
+)
+@click.option(
+    "--value",
+    "values",
+    metavar="NAME=LIST",
+    multiple=True,
+    help="The value of an input that is a shape or axes, such as axes=[0,1].",
+)
+@click.option("--dot", is_flag=True, help="Print a picture, in the DOT language of Graphviz.")
+@json_option
+def command(
+    path: str, sizes: tuple[str, ...], values: tuple[str, ...], dot: bool, as_json: bool
+) -> None:
+    """Show how an ONNX model runs: its fused stages and its memory."""
+    if dot and as_json:
+        raise click.UsageError("give --dot or --json, not both")
+    with killed_by_interrupt():
+        program = _specialised(nnc.load(path), _assignments(values, "--value"))
+        plan, chosen = _planned(program, _assignments(sizes, "--size"))
+    if dot:
+        from nnc.graph.picture import picture  # it imports NumPy, which `nnc --help` does not need
+
+        click.echo(picture(program.definition, plan), nl=False)
+    elif as_json:
+        echo_json(_report(program, plan, chosen))
+    else:
+        echo_lines(_lines(_report(program, plan, chosen)))
+
+
+def _assignments(texts: Sequence[str], option: str) -> dict[str, Any]:
+    found = {}
+    for text in texts:
+        name, equals, value = text.rpartition("=")
+        if not equals or name in found:
+            raise nnc.ArgumentError(f"{option} takes NAME=VALUE, once for each name, not {text!r}")
+        found[name] = read_numbers(value)
+    return found
+
+
+def _specialised(program: "Program", values: Mapping[str, Any]) -> "Program":
+    from nnc.graph.onnx_programs import ProgramFamily
+
+    settings = program.settings if isinstance(program, ProgramFamily) else ()
+    _check_names(values, settings, "--value", "input that is a shape or axes")
+    if not isinstance(program, ProgramFamily):
+        return program
+    try:
+        return program.specialise(**values)
+    except nnc.ArgumentError as error:
+        raise nnc.ArgumentError(f"{error}; give it with --value NAME=LIST") from None
+
+
+def _planned(program: "Program", given: Mapping[str, Any]) -> tuple["ProgramPlan", dict[str, int]]:
+    inputs = program.inputs
+    dimensions = (size for spec in inputs.values() for size in spec.shape)
+    names = list(dict.fromkeys(size for size in dimensions if isinstance(size, str)))
+    _check_names(given, names, "--size", "named dimension")
+    for name, size in given.items():
+        if not isinstance(size, int) or size < 0:
+            raise nnc.ArgumentError(f"--size {name} must be a whole number from 0 up")
+
+    def plan_with(default: int) -> tuple["ProgramPlan", dict[str, int]]:
+        sizes: dict[Any, int] = dict.fromkeys(names, default) | dict(given)
+        shapes = {name: [sizes.get(n, n) for n in spec.shape] for name, spec in inputs.items()}
+        return program.plan(shapes), sizes
+
+    try:
+        return plan_with(USUAL_SIZE)
+    except nnc.ShapeError:
+        return plan_with(1)  # a name that meets a fixed size can always be 1
+
+
+def _check_names(given: Mapping[str, Any], known: Sequence[str], option: str, kind: str) -> None:
+    for name in given:
+        if name not in known:
+            listed = ", ".join(map(repr, known)) or "none"
+            raise nnc.ArgumentError(f"{option}: {name!r} is no {kind}; the model has: {listed}")
+
+
+def _report(program: "Program", plan: "ProgramPlan", sizes: Mapping[str, int]) -> dict[str, Any]:
+    nodes = program.definition.nodes
+    return {
+        "inputs": {name: str(spec) for name, spec in program.inputs.items()},
+        "outputs": {name: str(spec) for name, spec in program.outputs.items()},
+        "sizes": sizes,
+        "nodes": len(nodes),
+        "stages": [
+            {
+                "kind": stage.kind,
+                "shape": stage.shape,
+                "commands": [nodes[position].command.name for position in stage.nodes],
+                "allocated_bytes": stage.allocated_bytes,
+                "live_bytes": stage.live_bytes,
+            }
+            for stage in plan.stages
+        ],
+        "output_bytes": plan.output_bytes,
+        "peak_bytes": plan.peak_bytes,
+    }
+
+
+def _lines(report: Mapping[str, Any]) -> Iterator[str]:
+    rows = [("input", *entry) for entry in report["inputs"].items()]
+    rows += [("output", *entry) for entry in report["outputs"].items()]
+    rows += [("size", name, str(size)) for name, size in report["sizes"].items()]
+    yield from table(rows)
+    yield ""
+    stages = [("stage", "kind", "shape", "new bytes", "live bytes", "commands")]
+    for number, stage in enumerate(report["stages"], 1):
+        shape = "-" if stage["shape"] is None else f"[{','.join(map(str, stage['shape']))}]"
+        memory = f"{stage['allocated_bytes']:,}", f"{stage['live_bytes']:,}"
+        stages.append((str(number), stage["kind"], shape, *memory, _counted(stage["commands"])))
+    yield from table(stages)
+    yield ""
+    yield (
+        f"nodes: {report['nodes']:,}, stages: {len(report['stages']):,}, "
+        f"memory: {report['peak_bytes']:,} bytes at the peak, {report['output_bytes']:,} of outputs"
+    )
+
+
+def _counted(commands: Sequence[str]) -> str:
+    counts = Counter(name.removesuffix("_forward") for name in commands)
+    return ", ".join(name if n == 1 else f"{name} x{n}" for name, n in counts.items()) or "(copy)"
