@@ -1,7 +1,6 @@
 """Gathers the element-wise work on each extent into groups, and puts the groups in order."""
 
 import math
-from collections.abc import Iterable
 
 from nnc.graph.kinds import Part
 from nnc.graph.nodes import Value
@@ -19,7 +18,7 @@ class Group:
 
     __slots__ = ("due", "extent", "level", "members", "position", "reads", "stored", "temporaries")
 
-    def __init__(self, extent: Sizes | None, level: float, position: int) -> None:
+    def __init__(self, extent: Sizes | None, level: int, position: int) -> None:
         self.extent = extent
         self.level = level
         self.position = position
@@ -35,7 +34,7 @@ class Group:
 
 def fuse(program: Specialised) -> list[Group]:
     """The groups that the outputs need, in an order in which they can run."""
-    grouping = _Grouping(program.outputs.values())
+    grouping = _Grouping(program)
     needed = grouping.first_reader
     for task in reversed(program.tasks):
         outputs = task[2]
@@ -50,16 +49,23 @@ def fuse(program: Specialised) -> list[Group]:
 class _Grouping:
     """Places tasks from the last to the first, so that each one's readers are known.
 
-    A part joins its first reader if it can, and so is never stored for that reader alone. If it
-    cannot, it joins the others on its extent at its own level, the earliest at which it can run.
+    A part joins its first reader if it can, and so is never stored for that reader alone. Otherwise
+    it runs as late as its readers allow, except that work on the largest extent waits only for the
+    last such work. So the largest tensors meet in few groups, and smaller work goes around them.
     """
 
-    def __init__(self, outputs: Iterable[Value]) -> None:
+    def __init__(self, program: Specialised) -> None:
         self.groups: list[Group] = []
-        self.first_reader = dict.fromkeys(outputs, Group(None, math.inf, 0))
+        end = Group(None, 2 * len(program.tasks), 0)
+        self.first_reader = dict.fromkeys(program.outputs.values(), end)
         self._escaping = set(self.first_reader)
         """Values that several groups read, or that are read other than element by element."""
-        self._open: dict[tuple[Sizes, float], Group] = {}
+        self._open: dict[tuple[Sizes | None, int], Group] = {}
+        levels = {(task[0].extent, task[3]) for task in program.tasks}
+        swept = sorted((math.prod(e), level, e) for e, level in levels if e is not None)
+        self._last_level: dict[Sizes | None, int] = {
+            extent: level for size, level, extent in swept if size == swept[-1][0]
+        }
 
     def place(self, task: Task, wanted: tuple[int, ...]) -> None:
         kind, inputs, outputs, level, position = task
@@ -96,19 +102,20 @@ class _Grouping:
                     self._read_again(value, group, reader)
 
     def _choose(self, task: Task, part: Part) -> Group:
-        extent, level = task.kind.extent or (), float(task.level)
-        if part.summed is None:
-            readers = [self.first_reader[task.outputs[slot]] for slot in part.output_slots]
-            earliest = min(reader.level for reader in readers)
-            if all(r.extent is task.kind.extent for r in readers if r.level == earliest):
-                level = earliest
+        extent = task.kind.extent
+        readers = [self.first_reader[task.outputs[slot]] for slot in part.output_slots]
+        level = min(reader.level for reader in readers)
+        if part.summed is not None or any(
+            r.extent is not extent for r in readers if r.level == level
+        ):
+            level = min(level - 1, self._last_level.get(extent, level))
         group = self._open.get((extent, level))
         if group is None or group.temporaries >= _MOST_LARGE_TEMPORARIES:
-            group = self._new_group(task.kind.extent, level, task.position)
+            group = self._new_group(extent, level, task.position)
             self._open[extent, level] = group
         return group
 
-    def _new_group(self, extent: Sizes | None, level: float, position: int) -> Group:
+    def _new_group(self, extent: Sizes | None, level: int, position: int) -> Group:
         self.groups.append(Group(extent, level, position))
         return self.groups[-1]
 

@@ -76,10 +76,13 @@ def test_a_node_that_only_gives_a_shape_does_not_run(graph, x):
     assert program(x=np.zeros(SIZE, np.float32)) == {"n": SIZE}
 
 
-def test_sums_take_their_terms_from_the_sweep(graph, x):
+@pytest.mark.parametrize("mean", [False, True])
+def test_sums_take_their_terms_from_the_sweep(graph, x, mean):
     w = graph.constant(np.float32(3))
     error = nnc.ewexp(x * w) - x
     loss = nnc.reduce_sum(error * error)
+    if mean:  # the backward sweep then waits for a scalar, and the forward one waits with it
+        loss = loss / nnc.size(error, dtype="float32")
     assert peak_tensors(graph, x, loss=loss, dw=graph.gradients(loss, w)) == 0
 
 
