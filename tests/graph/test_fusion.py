@@ -7,6 +7,7 @@ import pytest
 from random_graphs import assert_same_bits, node_by_node
 
 import nnc
+from nnc.runtime.tensors import NUMPY_DTYPES
 
 SIZE = 1 << 18
 BYTES = 4 * SIZE
@@ -142,7 +143,9 @@ def test_mixed_types_fuse_to_the_same_bits(graph, first):
     inputs, outputs = [], {}
     for dtype in (first, "int8", "uint16", "uint64", "float32"):
         symbol = graph.input(dtype + str(len(inputs)), (2, 70), dtype)
-        inputs.append((symbol, (np.arange(140).reshape(2, 70) * 3 - 100).astype(dtype)))
+        inputs.append(
+            (symbol, (np.arange(140).reshape(2, 70) * 3 - 100).astype(NUMPY_DTYPES[dtype]))
+        )
         y = -(inputs[0][0] * symbol + 7)
         outputs |= {f"y{len(inputs)}": y / symbol, f"sum{len(inputs)}": nnc.reduce_sum(y, 1)}
     program = graph.compile(**outputs)

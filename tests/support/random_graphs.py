@@ -5,6 +5,7 @@ import random
 import numpy as np
 
 import nnc
+from nnc.runtime.tensors import NUMPY_DTYPES
 
 SHAPES = [("n", "m"), ("n", "m"), ("n", "m"), ("n", 1), ("m",), (1, "m"), (), (2, "n", "m"), (1, 1)]
 
@@ -90,6 +91,6 @@ def random_graph(seed, dtypes, count=12):
 def random_arrays(inputs, sizes, seed):
     rng = np.random.default_rng(seed)
     return {
-        name: rng.uniform(0.5, 2, sized(symbol.shape, sizes)).astype(symbol.dtype)
+        name: rng.uniform(0.5, 2, sized(symbol.shape, sizes)).astype(NUMPY_DTYPES[symbol.dtype])
         for name, symbol in inputs.items()
     }
