@@ -1,5 +1,8 @@
 """Element-wise commands and programs on Dask arrays: one call of a program for each block."""
 
+# Dask's array functions have no annotations.
+# mypy: allow-untyped-calls
+
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -186,7 +189,7 @@ def _map_blocks(part: Definition, arrays: Sequence[Any]) -> dict[str, Any]:
     results = {}
     for name, value in part.outputs.items():
         meta = np.empty((0,) * len(sizes), NUMPY_DTYPES[part.specs[value].dtype])
-        results[name] = da.blockwise(_pick, tuple(sizes), blocks, axes, meta=meta, output=name)
+        results[name] = da.blockwise(partial(_pick, name), tuple(sizes), blocks, axes, meta=meta)
     return results
 
 
@@ -218,7 +221,7 @@ def _run(program: Program, *arrays: Any) -> dict[str, Any]:
     return program(**dict(zip(program.definition.inputs, arrays, strict=True)))
 
 
-def _pick(results: Any, output: str) -> Any:
+def _pick(output: str, results: Any) -> Any:
     # A gradient may drop leading axes of size 1, and Dask nests one list for each.
     while isinstance(results, list):
         (results,) = results

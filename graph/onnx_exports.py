@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import AttributeProto, helper
 
-from nnc.graph.onnx_schemas import attributes_of, schema_of
+from nnc.graph.onnx_schemas import attribute_type, attributes_of, schema_of
 from nnc.graph.onnx_values import OPSET, read_attribute
 from nnc.registry.dtypes import FLOATS
 from nnc.registry.specs import TensorSpec
@@ -124,7 +124,7 @@ def _by_schema(
     attributes = []
     for name, value in params.items():
         try:
-            kind: Any = int(formals[name].type)
+            kind = attribute_type(formals[name])
             attributes.append(helper.make_attribute(name, value, attr_type=kind))
             if read_attribute(attributes[-1]) != value:  # a float attribute is a float32
                 return None

@@ -5,14 +5,14 @@ from functools import cached_property
 from itertools import count
 from typing import Any, TypeVar
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, defs
 
 from nnc.graph import onnx_values as values
 from nnc.graph.builder import Graph
 from nnc.graph.nodes import MAX_NODES
 from nnc.graph.onnx_imports import ATTRIBUTES, TRANSLATIONS, Named
-from nnc.graph.onnx_schemas import UNKNOWN, attributes_of, check_types
+from nnc.graph.onnx_schemas import UNKNOWN, attribute_type, attributes_of, check_types
 from nnc.graph.onnx_values import checked_text, quoted
 from nnc.graph.program import Program
 from nnc.graph.symbols import Symbol
@@ -32,7 +32,7 @@ _STANDARD_DOMAINS = ("", "ai.onnx")
 def parse(contents: bytes) -> ModelProto:
     """The model in a file's bytes."""
     try:
-        model = ModelProto.FromString(contents)
+        model: ModelProto = ModelProto.FromString(contents)
     except (DecodeError, UnicodeDecodeError):
         raise FormatError("it is no ONNX file, or it is truncated or damaged") from None
     if not (model.ir_version and model.HasField("graph") and model.opset_import):
@@ -206,7 +206,7 @@ class Reader:
                 self._define(name, named)
 
     def _opset(self, domain: str, oldest: int, newest: int) -> int:
-        version = self._opsets.get(domain)
+        version: int | None = self._opsets.get(domain)
         title = f"the domain {domain}" if domain else "the standard opset"
         if version is None:
             raise FormatError(f"the file is truncated, or does not import {title}")
@@ -302,8 +302,9 @@ def _attribute(operator: str, opset: int, attribute: AttributeProto, known: Iter
     formal = attributes_of(operator, opset).get(attribute.name)
     if formal is None:
         raise FormatError(f"it has no attribute {name} in opset {opset}")
-    if attribute.type != int(formal.type):
-        raise FormatError(f"attribute {name} must be of type {formal.type.name}")
+    if attribute.type != attribute_type(formal):
+        kind = AttributeProto.AttributeType.Name(attribute_type(formal))
+        raise FormatError(f"attribute {name} must be of type {kind}")
     if attribute.name not in known:
         raise FormatError(f"nnc cannot follow attribute {name}")
     return values.read_attribute(attribute)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from onnx import defs
 
@@ -30,6 +31,11 @@ def schema_of(operator: str, opset: int) -> defs.OpSchema | None:
 def attributes_of(operator: str, opset: int) -> Mapping[str, defs.OpSchema.Attribute]:
     """The attributes of an operator that exists."""
     return defs.get_schema(operator, opset).attributes
+
+
+def attribute_type(formal: defs.OpSchema.Attribute) -> Any:
+    """The `AttributeProto` type that a schema asks for."""
+    return int(formal.type)  # type: ignore[call-overload]
 
 
 @lru_cache(maxsize=1024)
@@ -62,4 +68,6 @@ def _paired(
     surplus = len(types) - len(formals)
     if surplus > 0 and not (formals and formals[-1].option == _OPTION.Variadic):
         raise FormatError(f"it has {len(types)} {side}s, but takes at most {len(formals)}")
-    return list(zip([*formals, *formals[-1:] * surplus], types + (None,) * -surplus, strict=True))
+    return list(
+        zip([*formals, *list(formals[-1:]) * surplus], types + (None,) * -surplus, strict=True)
+    )

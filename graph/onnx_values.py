@@ -25,7 +25,7 @@ SPEC = "Spec"
 
 _FORMAT_NOTE = "nnc.format="
 _TYPE_CODES = {name: helper.np_dtype_to_tensor_dtype(NUMPY_DTYPES[name]) for name in DTYPES}
-_TYPE_NAMES = {code: name for name, code in _TYPE_CODES.items()}
+_TYPE_NAMES: dict[int, str] = {code: name for name, code in _TYPE_CODES.items()}
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
@@ -44,14 +44,14 @@ def dtype_of(code: int) -> str:
     """nnc's name for one of ONNX's element types."""
     if code not in _TYPE_NAMES:
         known = code in TensorProto.DataType.values()
-        name = TensorProto.DataType.Name(code).lower() if known else code  # type: ignore[arg-type]
+        name = TensorProto.DataType.Name(code).lower() if known else code
         raise FormatError(f"nnc has no element type {name}")
     return _TYPE_NAMES[code]
 
 
 def schema_type(dtype: str) -> str:
     """An element type as operator schemas write it, such as "tensor(double)"."""
-    return f"tensor({TensorProto.DataType.Name(_TYPE_CODES[dtype]).lower()})"  # type: ignore[arg-type]
+    return f"tensor({TensorProto.DataType.Name(_TYPE_CODES[dtype]).lower()})"
 
 
 def read_tensor(tensor: TensorProto) -> Array:

@@ -101,7 +101,7 @@ class _Writer:
         if not command.onnx or any(isinstance(constants.get(v), TensorSpec) for v in node.inputs):
             return None
         given = [specs[value] if value else None for value in node.inputs]
-        dtypes = [spec and spec.dtype for spec in given]
+        dtypes = [spec.dtype if spec else None for spec in given]
         if any(spec and spec.weak for spec in given):
             dtypes = command.resolve(given, node.operation.output_mask, node.params).input_dtypes()
         operands = [

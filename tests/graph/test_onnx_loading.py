@@ -1,5 +1,6 @@
 """Files that other tools wrote, and damaged ones."""
 
+import math
 import pickle
 import random
 import struct
@@ -318,12 +319,13 @@ def exercise(contents, folder):
         inputs = {}
         for name, spec in program.inputs.items():
             shape = [1 if isinstance(size, str) else size for size in spec.shape]
-            if np.prod(shape, dtype=object) > 1000 or max(shape, default=0) > 1000:
+            if math.prod(shape) > 1000 or max(shape, default=0) > 1000:
                 return "loaded"
             inputs[name] = np.zeros(shape, spec.dtype)
         if hasattr(program, "specialise"):
             program = program.specialise(**inputs)
-        if program.plan({name: x.shape for name, x in inputs.items()}).peak_bytes > 1 << 20:
+        specs = program.plan({name: x.shape for name, x in inputs.items()}).specs.values()
+        if any(math.prod(spec.shape) > 10_000 for spec in specs):
             return "loaded"
         program(**inputs)
     except nnc.Error:
