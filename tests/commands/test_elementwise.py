@@ -74,6 +74,26 @@ def test_every_pair_of_layouts(dtype):
         assert_written(nnc.ewsub(lay_out(a, layout), b, out=out), expected)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32", "uint64"])
+def test_transposes_on_both_sides_of_a_vector_square(dtype):
+    rng = np.random.default_rng(0)
+    for shape in product([1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 33, 259], repeat=2):
+        x = any_bits(rng, shape, dtype)
+        assert_written(nnc.ewneg(lay_out(x, "fortran"), out=blank(shape, dtype)), -x)
+        outputs = [blank(shape, "float32"), blank(shape, "float32", "fortran")]
+        for output in nnc.execute("ewsum_backward", [x >> 8 * x.itemsize - 8], outputs):
+            assert_written(output, np.float32(x >> 8 * x.itemsize - 8))
+
+
+@pytest.mark.parametrize("length", [3, 100, 300, 8192, 8193])
+@pytest.mark.parametrize("layout", ["c", "padded", "fortran", "mixed"])
+def test_rows_that_repeat_and_then_change(length, layout):
+    rng, shape = np.random.default_rng(0), (3, 50_000 // length, length)
+    a, b = (ordinary(rng, part, "float32") for part in ((3, 1, length), (3, 1, 1)))
+    out = blank(shape, "float32", layout)
+    assert_written(nnc.ewdiv(np.broadcast_to(a, shape), b, out=out), np.broadcast_to(a / b, shape))
+
+
 @pytest.mark.parametrize("name", ["ewsum", "ewdiv"])
 def test_every_pair_of_types(name):
     rng = np.random.default_rng(0)
