@@ -1,7 +1,9 @@
 """Holding a command's declaration against its behaviour, with Hypothesis."""
 
+import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import attrs
@@ -69,16 +71,27 @@ def with_backward(command: str | Command) -> list[Command]:
     return [record, record.backward] if record.backward else [record]
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Odd values make kernels warn, and the verdict must not depend on the caller's filters."""
+    with (
+        np.errstate(all="ignore"),
+        warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+    ):
+        yield
+
+
+@_quietly()
 def check_case(case: Case, *properties: str) -> None:
     """Check one call: the named properties, or all. What a kernel raises comes out as it is."""
     if unknown := set(properties) - PROPERTIES.keys():
         raise ArgumentError(f"no property is named {unknown.pop()!r}: {', '.join(PROPERTIES)}")
-    with np.errstate(all="ignore"):
-        results = case.run()
-        for name in properties or PROPERTIES:
-            PROPERTIES[name](case, results)
+    results = case.run()
+    for name in properties or PROPERTIES:
+        PROPERTIES[name](case, results)
 
 
+@_quietly()
 def examine(command: str | Command, *, examples: int = EXAMPLES, seed: int = 0) -> Examination:
     """Run each valid mask, then `examples` random calls. Each property fails at most once."""
     record = get_command(command)
@@ -137,10 +150,9 @@ def _search(found: Examination, masks: Masks | None, count: int, seed: int) -> F
 def _try(case: Case, names: Iterable[str], applied: Counter[str]) -> Failure | None:
     name = "runs"
     try:
-        with np.errstate(all="ignore"):
-            results = case.run()
-            for name in names:
-                applied[name] += PROPERTIES[name](case, results)
+        results = case.run()
+        for name in names:
+            applied[name] += PROPERTIES[name](case, results)
     except Exception as error:
         return Failure(name, describe(error), case)
     return None

@@ -64,10 +64,11 @@ def unchanged(case: Case, results: Results) -> bool:
 
 def repeatable(case: Case, results: Results) -> bool:
     """A repeated call gives the same bits, whatever its outputs held."""
-    demand_equal(case, case.run(), results, "on a second call")
-    for byte in (0, 0x3C):
-        used = case.run(outputs=case.blank_outputs(byte))
-        demand_equal(case, used, results, "written over other values")
+    # New outputs hold anything, so they come last: the example of a failure must fail again.
+    once, again, over = (case.run(outputs=case.blank_outputs(byte)) for byte in (0, 0, 0x40))
+    demand_equal(case, again, once, "on a second call")
+    demand_equal(case, over, once, "written over other values than zeros")
+    demand_equal(case, results, once, "in a new output")
     return True
 
 

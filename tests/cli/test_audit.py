@@ -3,6 +3,7 @@ import select
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 from cli_calls import call, report
@@ -82,11 +83,11 @@ def interrupt(process):
 
 
 def start(*arguments, **options):
-    def hear_interrupts():  # a test run in the background ignores them
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    argv = [*NNC, "audit", *map(str, arguments)]
-    return subprocess.Popen(argv, stderr=subprocess.PIPE, preexec_fn=hear_interrupts, **options)
+    # A test run in the background ignores interrupts, and its children would too.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    script = f"{listen}; import nnc.cli; nnc.cli.main()"
+    argv = [sys.executable, "-c", script, "audit", *map(str, arguments)]
+    return subprocess.Popen(argv, stderr=subprocess.PIPE, **options)
 
 
 def test_ctrl_c_ends_an_exhaustive_run_and_leaves_no_file(tmp_path):

@@ -252,6 +252,10 @@ def test_values_keep_to_the_domain():
         check_command(declare(writes(kernel), inputs="x", domain={"x": (0.1, math.inf)}))
 
 
+def test_a_kernel_may_warn_about_odd_values():
+    check_command(declare(writes(lambda x: x - np.mean(x)), inputs="x"), examples=40)
+
+
 def test_a_command_without_a_backend_fails():
     command = nnc.register_command(inputs="x", outputs="y", name="bare", registry=nnc.Registry())
     with pytest.raises(CheckError, match="no backend is registered"):
