@@ -45,8 +45,9 @@ cdef enum:
 
 cdef struct Counter:
     int64_t value
+    int64_t start
     int64_t end
-    char rest_of_two_cache_lines[112]
+    char rest_of_two_cache_lines[104]
 
 cdef struct Pool:
     Counter owned     # 1 while a caller uses the pool; other callers run alone
@@ -57,6 +58,7 @@ cdef struct Pool:
     task_t function
     void* job
     int workers
+    bint backwards
     int started
     int64_t stopping
     pthread_t threads[MAX_THREADS]
@@ -112,9 +114,11 @@ cdef void share(task_t function, void* job, Py_ssize_t tasks, int workers) noexc
             break
         pool.started += 1
     pool.function, pool.job, pool.workers = function, job, workers
-    # A worker starts on the same part of the data in every call, which its cache may still hold.
+    # A worker gets the same part of the data in every call, and starts where it last ended:
+    # one call's results, which the next often reads, are then still in its cache.
+    pool.backwards = not pool.backwards
     for worker in range(workers):
-        pool.queues[worker].value = tasks * worker // workers
+        pool.queues[worker].start = pool.queues[worker].value = tasks * worker // workers
         pool.queues[worker].end = tasks * (worker + 1) // workers
     atomic_add(&pool.gate.value, GATE_OPEN)
     announce()
@@ -141,6 +145,7 @@ cdef void take_tasks(int worker) noexcept nogil:
         while atomic_load(&queue.value) < queue.end:
             task = atomic_add(&queue.value, 1)
             if task < queue.end:
+                task = queue.start + queue.end - 1 - task if pool.backwards else task
                 pool.function(pool.job, task, worker)
     stream_fence()
 

@@ -18,14 +18,16 @@ cnp.import_array()
 
 cdef enum:
     BLOCK_BYTES = 24 << 10          # all of a tile's registers, to stay in the L1 cache
+    SHORTEST_BLOCK_BYTES = 2048     # below this, calling the loops costs more than cache misses
+    FEW_STEPS = 2
+    LONG_RUN_BYTES = 16 << 10
     MOST_BUFFER_BYTES = 4 << 20
-    SHORTEST_BLOCK = 256            # below this, calling the loops costs more than cache misses
+    SMALL_TILE = 256
     LONG_ROW = 256
-    CROSSING_BYTES = 256            # how far a tile runs along a transposed input's memory
-    CROSSING_TILE = 8192
+    CROSSING_TILE = 16384
     CACHE_LINE = 64
     SMALL_PORTS = 128
-    STREAM_FROM_BYTES = 24 << 20    # arrays that no cache will hold are written past it
+    STREAM_FROM_BYTES = 96 << 20    # outputs that no cache will hold are written past it
 
 cdef struct Job:
     Code* code
@@ -178,8 +180,8 @@ cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape) noexcept nogil:
     return True
 
 
-cdef int crossing_axis(Job* job, Py_ssize_t* extent) noexcept nogil:
-    """The axis along which a transposed operand lies in memory, or -1."""
+cdef int crossing_axis(Job* job, Py_ssize_t* stride) noexcept nogil:
+    """The axis along which a transposed operand lies in memory, and its stride there; or -1."""
     cdef int last = job.rank - 1, index, axis
     cdef Py_ssize_t* strides
     for index in range(job.code.inputs + job.code.outputs):
@@ -187,28 +189,45 @@ cdef int crossing_axis(Job* job, Py_ssize_t* extent) noexcept nogil:
         if labs(strides[last]) >= CACHE_LINE:
             for axis in range(last - 1, -1, -1):
                 if 0 < labs(strides[axis]) < CACHE_LINE:
-                    extent[0] = min(job.shape[axis], CROSSING_BYTES // labs(strides[axis]))
+                    stride[0] = labs(strides[axis])
                     return axis
     return -1
 
 
+cdef Py_ssize_t block_length(Job* job) noexcept nogil:
+    """Many steps want all registers in the L1 cache; a few want long runs of each array."""
+    cdef Code* code = job.code
+    cdef int index, live = code.registers, last = job.rank - 1
+    if code.step_count <= FEW_STEPS and code.registers == code.inputs + code.outputs:
+        return LONG_RUN_BYTES // code.widest_item
+    for index in range(code.inputs):
+        live -= not job.operands[index].strides[last] and not code.ports[index].needs_fill
+    return max(BLOCK_BYTES // live, SHORTEST_BLOCK_BYTES) // code.widest_item
+
+
 cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
-    cdef Py_ssize_t register_bytes, room, across = 1, most
-    cdef int last = job.rank - 1, axis, crossing, index, live = job.code.registers
+    cdef int last = job.rank - 1, axis, crossing = -1, index
+    cdef Py_ssize_t row = job.shape[last], room, across = 1, stride = 0, most
     job.repeats = False
-    if elements <= 16 or (elements <= SHORTEST_BLOCK and live <= 1024):
+    if elements <= 16 or (elements <= SMALL_TILE and job.code.registers <= 1024):
         for axis in range(job.rank):
             job.tile[axis] = job.shape[axis]
         return
-    job.repeats = last > 0 and job.shape[last] <= CROSSING_TILE and job.code.step_count > 0
-    for index in range(job.code.inputs):
-        job.repeats = job.repeats and not job.operands[index].strides[last - 1]
-        live -= not job.operands[index].strides[last] and not job.code.ports[index].needs_fill
-    crossing = crossing_axis(job, &across) if last else -1
-    register_bytes = live * job.code.widest_item
-    room = max(BLOCK_BYTES // register_bytes, SHORTEST_BLOCK) if crossing < 0 else CROSSING_TILE
+    room = block_length(job)
+    if last:
+        crossing = crossing_axis(job, &stride)
+        job.repeats = row <= CROSSING_TILE and job.code.step_count > 0
+        for index in range(job.code.inputs):
+            job.repeats = job.repeats and not job.operands[index].strides[last - 1]
     if job.repeats:
-        room = max(room, job.shape[last] + 63)
+        room = max(room, row + 63)
+    if crossing >= 0:
+        # Whole rows let the other operands stay where they lie; a line's worth of them is enough.
+        across = CACHE_LINE // stride
+        room = max(room, across * row + 63)
+        if room > 2 * CROSSING_TILE:
+            across, room = 4 * across, CROSSING_TILE
+        across = min(across, job.shape[crossing])
     most = max(MOST_BUFFER_BYTES // (job.code.registers * job.code.widest_item), 64)
     room = max(min(room, most) // 64 * 64 // across, 1)
     for axis in range(last, -1, -1):
@@ -217,7 +236,7 @@ cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
         job.tile[axis] = min(job.shape[axis], room)
         room = max(room // job.shape[axis], 1)
         # Within one long row, stepped and broadcast operands need no copy.
-        if axis == last and crossing < 0 and job.shape[last] >= LONG_ROW:
+        if axis == last and crossing < 0 and row >= LONG_ROW:
             room = 1
 
 
@@ -227,7 +246,7 @@ cdef int choose_access(Job* job, Py_ssize_t elements, bint aliased) noexcept nog
     cdef Operand* operand
     cdef Port* port
     cdef int index, axis, work = 0
-    cdef Py_ssize_t dense, moved = 0
+    cdef Py_ssize_t dense, written = 0
     cdef bint whole_so_far
     for index in range(code.inputs + code.outputs):
         operand, port = job.operands + index, code.ports + index
@@ -243,10 +262,10 @@ cdef int choose_access(Job* job, Py_ssize_t elements, bint aliased) noexcept nog
         if aliased and index < code.inputs and is_overwritten(job, operand.data):
             operand.direct = operand.uniform = False
         if operand.direct:
-            moved += port.itemsize
+            written += port.itemsize if index >= code.inputs else 0
         elif not operand.uniform:
             work += 12
-    job.streams = <double>moved * elements >= STREAM_FROM_BYTES and not aliased
+    job.streams = <double>written * elements >= STREAM_FROM_BYTES and not aliased
     return work
 
 
