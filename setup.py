@@ -57,7 +57,8 @@ def extensions() -> list[Extension]:
             stage(source, STAGE / "nnc" / source)
         for source in sorted(Path(folder).rglob("*.pyx")):
             if not source.stem.endswith("_loops"):
-                found.append(extension(source))
+                # Their loops run over a few slots or axes, where vector set-up is pure cost.
+                found.append(extension(source, flags=("-O2", "-fno-tree-vectorize")))
                 continue
             # A loop vectorises only if the whole formula is inlined into it.
             inline = "-DCYTHON_INLINE=inline __attribute__((always_inline))"

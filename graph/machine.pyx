@@ -11,21 +11,12 @@ from libc.string cimport memcmp
 from nnc.runtime.prepared cimport Prepared
 from nnc.runtime.runners cimport items_of, tuple_of
 from nnc.runtime.signatures cimport ABSENT, Signature, begin, put, put_array, put_common_shape
+from nnc.runtime.vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
 from nnc.registry.catalog import change_listeners
 from nnc.registry.errors import ArgumentError, Error, OutOfMemoryError
 
 cnp.import_array()
-
-
-cdef extern from "Python.h":
-    """
-    #define nnc_enable_vectorcall(type, offset) \\
-        ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
-    """
-    void enable_vectorcall "nnc_enable_vectorcall"(PyTypeObject* kind, Py_ssize_t offset)
-    Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
-    object PyVectorcall_Call(object function, object arguments, object keywords)
 
 cdef Py_ssize_t generation = 0
 

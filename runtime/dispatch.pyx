@@ -14,6 +14,7 @@ from nnc.runtime.signatures cimport (
     ABSENT, REAL_NUMBER, SECTION, SPEC, WHOLE_NUMBER, Signature, begin, hash_of, put, put_array,
     put_common_shape, put_value,
 )
+from nnc.runtime.vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
 from nnc.registry.catalog import change_listeners, get_command
 from nnc.registry.errors import ArgumentError, Error, OutOfMemoryError
@@ -22,16 +23,6 @@ from nnc.runtime import prepare as general
 from nnc.runtime.functions import describe_function, narrowest_outputs
 
 cnp.import_array()
-
-
-cdef extern from "Python.h":
-    """
-    #define nnc_enable_vectorcall(type, offset) \\
-        ((type)->tp_vectorcall_offset = (offset), (type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL)
-    """
-    void enable_vectorcall "nnc_enable_vectorcall"(PyTypeObject* kind, Py_ssize_t offset)
-    Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
-    object PyVectorcall_Call(object function, object arguments, object keywords)
 
 cdef enum:
     MOST_KINDS = 1024
@@ -56,25 +47,44 @@ cdef class Dispatcher:
         self.command, self.kinds = command, {}
         self.input_limit = -1 if command.inputs.groups else command.inputs.count()
 
-    cdef tuple call(self, PyObject** inputs, Py_ssize_t count, outputs, backend, dict params):
-        """`outputs` is None, a mask, or a tuple."""
+    cdef object call(
+        self, PyObject** inputs, Py_ssize_t count, outputs, backend, dict params, bint as_function
+    ):
+        """`outputs` is None, a mask, or a tuple. `as_function` unpacks the results."""
+        cdef Prepared prepared
+        cdef PyObject** given
         if 0 <= self.input_limit < count:
             count = self.input_limit
         try:
-            return self.run(inputs, count, outputs, backend, params, False)
+            prepared = self.prepared_for(inputs, count, outputs, backend, params, False)
+            if prepared is None:
+                operands = tuple_of(inputs, count)
+                hook = general.find_hook(operands, outputs, backend)
+                if hook is not None:
+                    results = tuple(hook(self.command, operands, outputs, dict(params)))
+                    return unpack(results) if as_function else results
+                operands, outputs = general.as_operands(self.command, operands, outputs)
+                inputs = items_of(operands)
+                prepared = self.prepared_for(inputs, count, outputs, backend, params, True)
+            given = items_of(outputs) if type(outputs) is tuple else NULL
+            if as_function and prepared.output_count == 1:
+                return prepared.run_for_one(inputs, given)
+            results = prepared.run(inputs, given)
+            return unpack(results) if as_function else results
         except Error as error:
             raise self.command.blame(error)
         except MemoryError as error:
             raise self.command.blame(OutOfMemoryError(str(error) or "out of memory")) from None
 
-    cdef tuple run(
+    cdef inline Prepared prepared_for(
         self, PyObject** inputs, Py_ssize_t count, outputs, backend, dict params, bint converted
     ):
+        """None if an operand is not yet an array."""
         cdef Signature signature
         cdef Py_ssize_t without_shape
         cdef Prepared prepared = self.latest
         if not describe(&signature, inputs, count, outputs, backend, params, converted):
-            return self.convert_and_run(tuple_of(inputs, count), outputs, backend, params)
+            return None
         without_shape = signature.length
         put_common_shape(&signature)
         if prepared is None or not matches(prepared, &signature, without_shape):
@@ -85,14 +95,7 @@ cdef class Dispatcher:
                     signature.one_shape,
                 )
                 self.remember(prepared, &signature, without_shape)
-        return prepared.run(inputs, items_of(outputs) if type(outputs) is tuple else NULL)
-
-    cdef tuple convert_and_run(self, tuple inputs, outputs, backend, dict params):
-        hook = general.find_hook(inputs, outputs, backend)
-        if hook is not None:
-            return tuple(hook(self.command, inputs, outputs, dict(params)))
-        inputs, outputs = general.as_operands(self.command, inputs, outputs)
-        return self.run(items_of(inputs), len(inputs), outputs, backend, params, True)
+        return prepared
 
     cdef Prepared find(self, Signature* signature, Py_ssize_t without_shape):
         cdef PyObject* found = NULL
@@ -213,7 +216,7 @@ def execute(command, inputs, outputs=None, *, backend=None, **params):
     operands = tuple(inputs)
     if isinstance(outputs, (list, tuple)):
         outputs = tuple(outputs)
-    return dispatcher.call(items_of(operands), len(operands), outputs, backend, params)
+    return dispatcher.call(items_of(operands), len(operands), outputs, backend, params, False)
 
 
 cdef class Function:
@@ -291,7 +294,7 @@ cdef class Function:
                 params[name] = value
         if out is not None:
             outputs = as_outputs(out)
-        return unpack(self.dispatcher.call(items_of(inputs), len(inputs), outputs, backend, params))
+        return self.dispatcher.call(items_of(inputs), len(inputs), outputs, backend, params, True)
 
 
 cdef inline tuple as_outputs(out):
@@ -300,8 +303,6 @@ cdef inline tuple as_outputs(out):
 
 cdef inline object unpack(tuple results):
     """One result stands alone; several come as a tuple, without the absent ones."""
-    if Py_SIZE(results) == 1:
-        return results[0]
     present = tuple([result for result in results if result is not None])
     return present if len(present) > 1 else present[0] if present else None
 
@@ -319,7 +320,7 @@ cdef object call_function(Function self, PyObject** arguments, size_t flagged, P
             return self.call_with_keywords(arguments, count, <tuple>names)
         if <object>arguments[count] is not None:
             outputs = as_outputs(<object>arguments[count])
-    return unpack(dispatcher.call(arguments, count, outputs, None, NO_PARAMS))
+    return dispatcher.call(arguments, count, outputs, None, NO_PARAMS, True)
 
 
 def function(command):
@@ -334,5 +335,4 @@ cdef Py_ssize_t vectorcall_offset():
     return <char*>&sample.vectorcall - <char*><PyObject*>sample
 
 
-# Cython has no syntax for it, and it saves building a tuple in every call.
 enable_vectorcall(<PyTypeObject*>Function, vectorcall_offset())

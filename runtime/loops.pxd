@@ -38,9 +38,10 @@ cdef enum:
     LONGEST_ROW = MOST_LEAVES * LEAF
 
 cdef struct Summer:
-    # totals[i % width] += terms[i]; with `fresh`, the first `width` terms start the totals.
+    int term_size
+    # Adds `rows` rows of terms, `step` bytes apart, to the totals; `fresh` ones start at the first.
     void (*add_rows)(
-        char* totals, char* terms, Py_ssize_t width, Py_ssize_t count, bint fresh
+        char* totals, char* terms, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t step, bint fresh
     ) noexcept nogil
     # totals[i] = the sum of row i, each of `length` terms, at most LONGEST_ROW.
     void (*sum_rows)(char* totals, char* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil
@@ -61,6 +62,7 @@ cdef class Loop:
     cdef readonly str name
     cdef readonly int cost
     cdef readonly bint takes_uniform
+    cdef readonly dict in_halves
 
 
 cdef class MoveTable:

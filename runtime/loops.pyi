@@ -2,3 +2,4 @@ class Loop:
     name: str
     cost: int
     takes_uniform: bool
+    in_halves: dict[str, Loop]

@@ -2,7 +2,10 @@
 
 
 cdef class Loop:
-    """One formula in one type, over a block. `cost` is its time, where an addition is 1."""
+    """One formula in one type, over a block. `cost` is its time, where an addition is 1.
+
+    `in_halves` has, by 16-bit type, a loop that widens two inputs, does the same, and rounds.
+    """
 
     def __repr__(self):
         return f"<Loop {self.name}>"
@@ -17,5 +20,6 @@ cdef publish(dict table, str name, str dtype, void* function, int cost, bint tak
     loop.function = <loop_t>function
     loop.name = f"{name}[{dtype}]"
     loop.cost = cost
+    loop.in_halves = {}
     loop.takes_uniform = takes_uniform
     table[name, dtype] = loop

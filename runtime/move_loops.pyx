@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 
 from nnc.runtime.loops cimport LANES, LEAF, MOST_LEAVES, MoveTable, Plane
 from nnc.runtime.primitives cimport (
-    HAS_INTERLEAVE, STREAM_BYTES, Vector, interleave_high, interleave_low, stream,
+    HAS_INTERLEAVE, STREAM_BYTES, Vector, interleave_high, interleave_low, prefetch, stream,
 )
 
 ctypedef fused item:
@@ -27,6 +27,7 @@ ctypedef fused total:
 cdef enum:
     SHORT_ROW = 8
     CACHE_LINE = 64
+    PREFETCH_BYTES = 2048
 
 
 cdef inline void copy_line(
@@ -59,6 +60,16 @@ cdef inline void fill_lines(
         copy_line(
             kind, target.data + row * target.row_stride, sizeof(item), <char*>&value, 0, columns
         )
+
+
+cdef inline void repeat_items(
+    item* kind, char* target, char* source, Py_ssize_t count, Py_ssize_t times
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef item value = 0
+    for i in range(count):
+        memcpy(&value, source + i * sizeof(item), sizeof(item))
+        copy_line(kind, target + i * times * sizeof(item), sizeof(item), <char*>&value, 0, times)
 
 
 cdef inline Plane transposed(Plane plane) noexcept nogil:
@@ -120,6 +131,16 @@ cdef void copy_items(
         labs(source.column_stride) >= CACHE_LINE
         and 0 < labs(source.row_stride) < labs(source.column_stride)
     )
+    if not source.column_stride and target.row_stride == columns * size and (
+        source.row_stride == target.column_stride == size and 2 <= columns <= 4
+    ):
+        if columns == 2:
+            repeat_items(kind, target.data, source.data, rows, 2)
+        elif columns == 3:
+            repeat_items(kind, target.data, source.data, rows, 3)
+        else:
+            repeat_items(kind, target.data, source.data, rows, 4)
+        return
     if HAS_INTERLEAVE and min(rows, columns) * size >= 16:
         if target.column_stride == source.row_stride == size:
             transpose(kind, target, source, rows, columns)
@@ -144,6 +165,8 @@ cdef void copy_items(
         fill_lines(kind, target, source, rows, columns)
     elif source.column_stride == 2 * size:
         copy_lines(kind, target, source, rows, columns, size, 2 * size)
+    elif source.column_stride == 3 * size:
+        copy_lines(kind, target, source, rows, columns, size, 3 * size)
     elif source.column_stride == -size:
         copy_lines(kind, target, source, rows, columns, size, -size)
     else:
@@ -195,17 +218,32 @@ cdef void swap_bytes(char* data, Py_ssize_t length, int itemsize) noexcept nogil
 
 
 cdef void add_rows(
-    total* totals, term* terms, Py_ssize_t width, Py_ssize_t count, bint fresh
+    total* totals, term* terms, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t step, bint fresh
 ) noexcept nogil:
-    cdef Py_ssize_t i, start = 0
-    if fresh:
-        for i in range(min(width, count)):
-            totals[i] = <total>terms[i]
-        start = width
-    while start < count:
-        for i in range(min(width, count - start)):
-            totals[i] += <total>terms[start + i]
-        start += width
+    cdef Py_ssize_t i, row = 0, gap = step // <Py_ssize_t>sizeof(term)
+    cdef term* a
+    if fresh and rows:
+        row = 1 if rows % 4 else 4
+        if row == 1:
+            for i in range(width):
+                totals[i] = <total>terms[i]
+        else:
+            for i in range(width):
+                totals[i] = plus_three(<total>terms[i], terms + i, gap)
+    while row + 4 <= rows:
+        a = terms + row * gap
+        for i in range(width):
+            totals[i] = plus_three(totals[i] + <total>a[i], a + i, gap)
+        row += 4
+    while row < rows:
+        a = terms + row * gap
+        for i in range(width):
+            totals[i] += <total>a[i]
+        row += 1
+
+
+cdef inline total plus_three(total so_far, term* above, Py_ssize_t gap) noexcept nogil:
+    return ((so_far + <total>above[gap]) + <total>above[2 * gap]) + <total>above[3 * gap]
 
 
 cdef inline total sum_leaf(total* _, term* terms, Py_ssize_t length) noexcept nogil:
@@ -226,11 +264,19 @@ cdef inline total sum_leaf(total* _, term* terms, Py_ssize_t length) noexcept no
     return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
 
 
+cdef inline void prefetch_leaf(term* terms) noexcept nogil:
+    """A later one: the unrolled sum reads out of order, which the hardware does not follow."""
+    cdef size_t line
+    for line in range(LEAF * sizeof(term) // CACHE_LINE):
+        prefetch(<char*>(<uintptr_t>terms + PREFETCH_BYTES + line * CACHE_LINE))
+
+
 cdef void sum_rows(total* totals, term* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil:
     cdef total leaves[MOST_LEAVES]
     cdef Py_ssize_t row, leaf, gap, count = (length + LEAF - 1) // LEAF
     for row in range(rows):
         for leaf in range(length // LEAF):
+            prefetch_leaf(terms + leaf * LEAF)
             leaves[leaf] = sum_leaf(totals, terms + leaf * LEAF, LEAF)
         if length % LEAF:
             leaves[count - 1] = sum_leaf(totals, terms + (count - 1) * LEAF, length % LEAF)
@@ -245,13 +291,15 @@ cdef void sum_rows(total* totals, term* terms, Py_ssize_t rows, Py_ssize_t lengt
         terms += length
 
 
-ctypedef void (*add_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t, bint) noexcept nogil
+ctypedef void (*add_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t, Py_ssize_t, bint) noexcept nogil
 ctypedef void (*sum_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t) noexcept nogil
 
 cdef MoveTable table = MoveTable()
 table.moves.copy = copy
 table.moves.stream = stream_out
 table.moves.swap_bytes = swap_bytes
+table.moves.sum_float32.term_size = 4
+table.moves.sum_float64.term_size = table.moves.sum_integers.term_size = 8
 table.moves.sum_float32.add_rows = <add_rows_t>add_rows[double, float]
 table.moves.sum_float32.sum_rows = <sum_rows_t>sum_rows[double, float]
 table.moves.sum_float64.add_rows = <add_rows_t>add_rows[double, double]

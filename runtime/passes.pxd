@@ -100,6 +100,8 @@ cdef inline PyObject* array_of(
 cdef inline Py_ssize_t element_count(PyObject* array) noexcept:
     cdef Py_ssize_t count = 1
     cdef int axis
+    if cnp.PyArray_NDIM(<cnp.ndarray>array) == 1:
+        return cnp.PyArray_DIM(<cnp.ndarray>array, 0)
     for axis in range(cnp.PyArray_NDIM(<cnp.ndarray>array)):
         count *= cnp.PyArray_DIM(<cnp.ndarray>array, axis)
     return count

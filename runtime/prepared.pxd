@@ -25,6 +25,8 @@ cdef class Prepared:
     cdef bytes signature
 
     cdef tuple run(self, PyObject** inputs, PyObject** outputs)
-    cdef tuple run_on(self, PyObject** inputs, PyObject** outputs)
+    cdef object run_for_one(self, PyObject** inputs, PyObject** outputs)
+    cdef int run_into(self, PyObject** inputs, PyObject** outputs, PyObject** results) except -1
+    cdef tuple arrange(self, PyObject** inputs)
     cdef PyObject* layout_model(self, PyObject** inputs) noexcept
     cdef int find_aliasing(self, PyObject** inputs, PyObject** outputs) except -2

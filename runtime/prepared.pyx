@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
-from cpython.ref cimport Py_INCREF, PyObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdlib cimport labs
 
@@ -79,26 +79,29 @@ cdef class Prepared:
         PyMem_Free(self.is_read)
 
     cdef tuple run(self, PyObject** inputs, PyObject** outputs):
-        """`outputs` is NULL unless the call was prepared with given outputs."""
-        cdef Py_ssize_t slot
-        cdef tuple by_slot
-        if self.plain:
-            return self.run_on(inputs, outputs)
-        by_slot = PyTuple_New(self.input_count)
-        for slot in range(self.input_count):
-            value = <object>inputs[self.positions[slot]] if self.positions[slot] >= 0 else None
-            if self.numbers[slot] is not None:
-                value = (<NumberConverter>self.numbers[slot]).convert(value)
-            Py_INCREF(value)
-            PyTuple_SET_ITEM(by_slot, slot, value)
-        return self.run_on(items_of(by_slot), outputs)
-
-    cdef tuple run_on(self, PyObject** inputs, PyObject** outputs):
+        """An entry for each output slot. `outputs` is NULL unless the call has given outputs."""
         cdef tuple results = PyTuple_New(self.output_count)
-        cdef PyObject* model = NULL if outputs else self.layout_model(inputs)
+        self.run_into(inputs, outputs, items_of(results))
+        return results
+
+    cdef object run_for_one(self, PyObject** inputs, PyObject** outputs):
+        """As `run`, for a command with one output, which then needs no tuple."""
+        cdef PyObject* result = NULL
+        try:
+            self.run_into(inputs, outputs, &result)
+            return <object>result
+        finally:
+            Py_XDECREF(result)
+
+    cdef int run_into(self, PyObject** inputs, PyObject** outputs, PyObject** results) except -1:
+        """Fills `results` with new references, as far as it gets."""
+        cdef PyObject* model
         cdef Py_ssize_t slot
         cdef int aliasing = 0
-        cdef list separated
+        if not self.plain:
+            by_slot = self.arrange(inputs)
+            inputs = items_of(by_slot)
+        model = NULL if outputs else self.layout_model(inputs)
         for slot in range(self.output_count):
             entry = self.results[slot]
             if type(entry) is Result:
@@ -106,15 +109,26 @@ cdef class Prepared:
             elif entry is not None:
                 entry = <object>outputs[<Py_ssize_t>entry]
             Py_INCREF(entry)
-            PyTuple_SET_ITEM(results, slot, entry)
+            results[slot] = <PyObject*>entry
         if outputs:
-            aliasing = self.find_aliasing(inputs, items_of(results))
+            aliasing = self.find_aliasing(inputs, results)
         if aliasing == UNSURE:
             separated = list(tuple_of(inputs, self.input_count))
-            self.separate(separated, results)
+            self.separate(separated, tuple_of(results, self.output_count))
             inputs = items_of(separated)
-        self.runner.run(inputs, items_of(results), aliasing != 0)
-        return results
+        return self.runner.run(inputs, results, aliasing != 0)
+
+    cdef tuple arrange(self, PyObject** inputs):
+        """The caller's inputs by slot, with numbers as arrays."""
+        cdef tuple by_slot = PyTuple_New(self.input_count)
+        cdef Py_ssize_t slot
+        for slot in range(self.input_count):
+            value = <object>inputs[self.positions[slot]] if self.positions[slot] >= 0 else None
+            if self.numbers[slot] is not None:
+                value = (<NumberConverter>self.numbers[slot]).convert(value)
+            Py_INCREF(value)
+            PyTuple_SET_ITEM(by_slot, slot, value)
+        return by_slot
 
     cdef PyObject* layout_model(self, PyObject** inputs) noexcept:
         """The input whose layout results follow: the first of the largest, C order preferred."""

@@ -90,7 +90,7 @@ typedef struct { char bytes[16]; } nnc_vector;
 #define nnc_interleave_high(a, b, size) (a)
 #endif
 
-/* Converts eight float16 values. The portable twins are in cast_loops.pyx. */
+/* Converts eight float16 values. The portable twins are in halves.pxd. */
 #if defined(__F16C__)
 #define NNC_HAS_HALF 1
 #define nnc_widen_halves(to, from) \

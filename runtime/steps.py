@@ -1,5 +1,6 @@
 """Builds the programs that passes run on each block: loops joined by registers."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -158,11 +159,24 @@ class Steps:
         narrower = self._widened_from.get(value)
         if narrower is not None:
             return self.cast(narrower, dtype)
+        if dtype in HALVES and (rounded := self._in_halves(value, dtype)) is not None:
+            return rounded
         for loop, reached in conversion(self.target, source, dtype):
             before, value = value, self.apply(loop, (value,), reached)
             if self.dtypes[before] in HALVES or (self.dtypes[before], reached) == _EXACT_WIDENING:
                 self._widened_from[value] = before
         return value
+
+    def _in_halves(self, value: Value, dtype: str) -> Value | None:
+        """`value` rounded, by one loop on the 16-bit values that its step's inputs came from."""
+        position = bisect_right(self._steps, value, key=lambda step: step[2].start) - 1
+        if position < 0:
+            return None
+        loop, inputs, results = self._steps[position]
+        narrow = tuple([self._widened_from.get(operand, operand) for operand in inputs])
+        if value in results and [self.dtypes[v] for v in narrow] == [dtype, dtype]:
+            return self.apply(loop.in_halves[dtype], narrow, dtype) if loop.in_halves else None
+        return None
 
     def narrowest(self, value: Value) -> Value:
         """The float32 that a float64 value was widened from, or else the value."""

@@ -13,7 +13,7 @@ from nnc.runtime.sums import SumPass
 Sizes = tuple[int, ...]
 
 _INNER_TERMS = 256
-_TWO_STAGES_FROM = 1 << 16
+_TWO_STAGES_FROM = 1 << 15
 
 
 def summing_runner(steps: Steps, outputs: Sequence[Output], shape: Sizes, summed: int) -> Runner:

@@ -20,6 +20,8 @@ from nnc.runtime.threads cimport WORK_PER_TASK, launch, workers_for
 
 cdef enum:
     TOTAL_SIZE = 8      # totals are float64 or uint64
+    SMALLEST_TILE = 96
+    SHORT_ROW = 64
     WIDE = 128          # from this many columns, a tile is one term of each
     MOST_COLUMNS = 1024
     MOST_PARTS = 64
@@ -41,6 +43,8 @@ cdef struct Job:
     Py_ssize_t shape[MAX_RANK + 2]
     Py_ssize_t terms        # of each sum
     bint along_rows         # a block holds one column's terms together, not one term's columns
+    bint in_place           # the terms are wide rows of the one input, added where they lie
+    bint columns_outermost  # in memory, so tiles of the same columns should follow each other
     Py_ssize_t columns      # of a tile
     Py_ssize_t rows         # how many terms of each column a block holds
     Py_ssize_t tiles
@@ -170,10 +174,12 @@ cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape, uint64_t summed) noe
         job.operands, count, shape, order + job.kept, axes, job.shape + job.kept
     )
     last = job.kept - 1
-    if job.shape[last] < LEAF and job.shape[last] * min(job.terms, LEAF) < LEAF:
+    job.columns_outermost = False
+    if min(job.shape[last], LEAF) * min(job.terms, LEAF) < SMALLEST_TILE:
         for axis in range(job.kept):
             if job.shape[axis] > job.shape[longest]:
                 longest = axis
+        job.columns_outermost = longest != last
         order[last], order[longest] = order[longest], order[last]
         job.shape[last], job.shape[longest] = job.shape[longest], job.shape[last]
     keep_axes(job.operands, count, order, job.rank)
@@ -188,7 +194,11 @@ cdef void choose_tile(Job* job) noexcept nogil:
     cdef int axis
     while room > LEAF and room * job.code.registers * TOTAL_SIZE > MOST_BUFFER_BYTES:
         room //= 2
-    if job.along_rows:
+    if job.along_rows and terms < SHORT_ROW <= width:
+        # Folding the lanes of a short row costs more than transposing a block of them.
+        job.along_rows, job.rows, pushes = False, terms, 1
+        job.columns = min(width, SHORT_ROW)
+    elif job.along_rows:
         job.rows = min(terms, room)
         job.columns = min(width, room // job.rows)
         pushes = ceil_divide(terms, job.rows)
@@ -199,6 +209,11 @@ cdef void choose_tile(Job* job) noexcept nogil:
             job.rows //= 2
         job.rows = min(job.rows, terms)
         pushes = ceil_divide(terms, LEAF)
+    job.in_place = (
+        job.rows == 1 and not job.code.step_count and job.code.inputs == job.code.outputs == 1
+        and job.rank == job.kept + 1 and job.operands.plain
+        and job.operands.strides[job.kept - 1] == job.code.ports.itemsize
+    )
     job.line = whole_lines(job.columns * TOTAL_SIZE)
     job.lines = 1 + (1 if job.along_rows else min(terms, LANES))
     while pushes > 1:
@@ -250,8 +265,11 @@ cdef Py_ssize_t locate(Job* job, Py_ssize_t tile, Py_ssize_t* start) noexcept no
     """Fill in where a tile starts on the kept axes, and return its number of columns."""
     cdef int last = job.kept - 1, axis
     cdef Py_ssize_t count = ceil_divide(job.shape[last], job.columns)
-    start[last] = tile % count * job.columns
-    tile //= count
+    if job.columns_outermost:
+        start[last] = tile // (job.tiles // count) * job.columns
+    else:
+        start[last] = tile % count * job.columns
+        tile //= count
     for axis in range(last - 1, -1, -1):
         start[axis] = tile % job.shape[axis]
         tile //= job.shape[axis]
@@ -340,34 +358,62 @@ cdef inline char* terms_of(Job* job, Workspace* space, int output) noexcept nogi
     return space.registers[job.code.ports[job.code.inputs + output].drain]
 
 
+cdef inline void add_totals(
+    Job* job, int output, char* to, char* more, Py_ssize_t count
+) noexcept nogil:
+    job.endings[output].totals.add_rows(to, more, count, 1, 0, False)
+
+
+cdef void add_block(
+    Job* job, Workspace* space, Py_ssize_t columns, Py_ssize_t lane, Py_ssize_t rows, bint fresh
+) noexcept nogil:
+    """Add a block of terms, whose first belongs to `lane`, to the lanes."""
+    cdef Py_ssize_t groups = rows // LANES, step
+    cdef int output
+    cdef Summer* summer
+    cdef char* lanes
+    cdef char* terms
+    for output in range(job.code.outputs):
+        summer, terms = job.endings[output].terms, terms_of(job, space, output)
+        lanes = lanes_of(job, space, output) + lane * columns * TOTAL_SIZE
+        step = LANES * columns * summer.term_size
+        if groups:
+            summer.add_rows(lanes, terms, LANES * columns, groups, step, fresh)
+        if rows % LANES:
+            summer.add_rows(
+                lanes, terms + groups * step, rows % LANES * columns, 1, 0, fresh and not groups
+            )
+
+
 cdef void sum_leaf_by_columns(
     Job* job, Workspace* space, Py_ssize_t* start, Py_ssize_t columns,
     Py_ssize_t first, Py_ssize_t count, int depth,
 ) noexcept nogil:
     cdef Py_ssize_t lanes = min(count, LANES), lane, done, rows, half = LANES // 2
     cdef Py_ssize_t size = columns * TOTAL_SIZE
-    cdef bint one_by_one = job.rows == 1
     cdef int output
     cdef char* totals
     # One term at a time, a lane is finished before the next, so that its totals stay cached.
-    for lane in range(lanes if one_by_one else 1):
+    for lane in range(lanes if job.rows == 1 else 1):
         done = lane
+        if job.in_place:
+            start[job.kept] = first + lane
+            job.endings.terms.add_rows(
+                lanes_of(job, space, 0) + lane * size, corner(job.operands, start, job.rank),
+                columns, ceil_divide(count - lane, LANES), LANES * job.operands.strides[job.kept],
+                True,
+            )
+            continue
         while done < count:
             rows = min(job.rows, count - done)
             form_terms(job, space, start, columns, first + done, rows)
-            for output in range(job.code.outputs):
-                job.endings[output].terms.add_rows(
-                    lanes_of(job, space, output) + lane * size, terms_of(job, space, output),
-                    LANES * columns, rows * columns, done == lane,
-                )
+            add_block(job, space, columns, lane, rows, done == lane)
             done += max(rows, LANES)
     while half:
         if lanes > half:
             for output in range(job.code.outputs):
                 totals = lanes_of(job, space, output)
-                job.endings[output].totals.add_rows(
-                    totals, totals + half * size, half * columns, (lanes - half) * columns, False
-                )
+                add_totals(job, output, totals, totals + half * size, (lanes - half) * columns)
             lanes = half
         half //= 2
     for output in range(job.code.outputs):
@@ -376,11 +422,10 @@ cdef void sum_leaf_by_columns(
 
 cdef void merge_top(Job* job, Workspace* space, int depth, Py_ssize_t columns) noexcept nogil:
     cdef int output
+    cdef char* top
     for output in range(job.code.outputs):
-        job.endings[output].totals.add_rows(
-            stacked(job, space, output, depth - 2), stacked(job, space, output, depth - 1),
-            columns, columns, False,
-        )
+        top = stacked(job, space, output, depth - 1)
+        add_totals(job, output, top + job.line, top, columns)
 
 
 cdef void sum_terms(
@@ -465,9 +510,8 @@ cdef void join_parts(void* argument, Py_ssize_t tile, int worker) noexcept nogil
         while gap < job.parts:
             part = 0
             while part + gap < job.parts:
-                job.endings[output].totals.add_rows(
-                    totals + part * job.line, totals + (part + gap) * job.line,
-                    columns, columns, False,
+                add_totals(
+                    job, output, totals + part * job.line, totals + (part + gap) * job.line, columns
                 )
                 part += 2 * gap
             gap *= 2

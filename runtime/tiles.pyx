@@ -198,11 +198,25 @@ cdef Py_ssize_t block_length(Job* job) noexcept nogil:
     """Many steps want all registers in the L1 cache; a few want long runs of each array."""
     cdef Code* code = job.code
     cdef int index, live = code.registers, last = job.rank - 1
+    cdef bint gathers = False
+    for index in range(code.inputs + code.outputs):
+        gathers |= job.operands[index].strides[last] not in (0, code.ports[index].itemsize)
     if code.step_count <= FEW_STEPS and code.registers == code.inputs + code.outputs:
-        return LONG_RUN_BYTES // code.widest_item
+        return LONG_RUN_BYTES // (2 if gathers else 1) // code.widest_item
     for index in range(code.inputs):
         live -= not job.operands[index].strides[last] and not code.ports[index].needs_fill
     return max(BLOCK_BYTES // live, SHORTEST_BLOCK_BYTES) // code.widest_item
+
+
+cdef bint rows_are_apart(Job* job) noexcept nogil:
+    """Whether a tile of several rows would copy an operand that one row could use in place."""
+    cdef int last = job.rank - 1, index
+    cdef Py_ssize_t* strides
+    for index in range(job.code.inputs + job.code.outputs if last else 0):
+        strides = job.operands[index].strides
+        if strides[last - 1] not in (0, strides[last] * job.shape[last]):
+            return True
+    return False
 
 
 cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
@@ -235,8 +249,7 @@ cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
             room *= across
         job.tile[axis] = min(job.shape[axis], room)
         room = max(room // job.shape[axis], 1)
-        # Within one long row, stepped and broadcast operands need no copy.
-        if axis == last and crossing < 0 and row >= LONG_ROW:
+        if axis == last and crossing < 0 and row >= LONG_ROW and rows_are_apart(job):
             room = 1
 
 

@@ -5,11 +5,23 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from nnc.commands.ew.arithmetic cimport ADD, DIVIDE, MULTIPLY, SUBTRACT, Operation, combine
 from nnc.commands.ew.floats cimport magnitude
+from nnc.runtime.halves cimport bfloat_of_float, float_of_bfloat, float_of_half, half_of_float
 from nnc.runtime.loops cimport Block, name_of, number, publish, real
+from nnc.runtime.primitives cimport HAS_HALF, narrow_halves, widen_halves
 
 cdef enum:
     LEFT_UNIFORM = 1
     RIGHT_UNIFORM = 2
+
+cdef struct Float16:
+    uint16_t bits
+
+cdef struct BFloat16:
+    uint16_t bits
+
+ctypedef fused half_t:
+    Float16
+    BFloat16
 
 LOOPS = {}
 
@@ -80,6 +92,60 @@ cdef void divide(Block* block, real** inputs, real** outputs) noexcept nogil:
     binary(DIVIDE, block, inputs, outputs[0])
 
 
+cdef inline void binary_float16(
+    Operation op, Block* block, uint16_t** inputs, uint16_t* y
+) noexcept nogil:
+    cdef uint16_t* a = inputs[0]
+    cdef uint16_t* b = inputs[1]
+    cdef Py_ssize_t i, lane, n = block.length, vectors = n // 8 if HAS_HALF else 0
+    cdef float left[8]
+    cdef float right[8]
+    for i in range(vectors):
+        widen_halves(left, a + 8 * i)
+        widen_halves(right, b + 8 * i)
+        for lane in range(8):
+            left[lane] = combine(op, left[lane], right[lane])
+        narrow_halves(y + 8 * i, left)
+    for i in range(8 * vectors, n):
+        y[i] = half_of_float(combine(op, float_of_half(a[i]), float_of_half(b[i])))
+
+
+cdef inline void binary_bfloat16(
+    Operation op, Block* block, uint16_t** inputs, uint16_t* y
+) noexcept nogil:
+    cdef uint16_t* a = inputs[0]
+    cdef uint16_t* b = inputs[1]
+    cdef Py_ssize_t i
+    for i in range(block.length):
+        y[i] = bfloat_of_float(combine(op, float_of_bfloat(a[i]), float_of_bfloat(b[i])))
+
+
+cdef inline void binary_half(
+    half_t* _, Operation op, Block* block, void* x, void* y
+) noexcept nogil:
+    """Widening, an operation and rounding, in one sweep where steps would take four."""
+    if half_t is Float16:
+        binary_float16(op, block, <uint16_t**>x, <uint16_t*>y)
+    else:
+        binary_bfloat16(op, block, <uint16_t**>x, <uint16_t*>y)
+
+
+cdef void add_halves(Block* block, half_t** inputs, half_t** outputs) noexcept nogil:
+    binary_half(outputs[0], ADD, block, inputs, outputs[0])
+
+
+cdef void multiply_halves(Block* block, half_t** inputs, half_t** outputs) noexcept nogil:
+    binary_half(outputs[0], MULTIPLY, block, inputs, outputs[0])
+
+
+cdef void subtract_halves(Block* block, half_t** inputs, half_t** outputs) noexcept nogil:
+    binary_half(outputs[0], SUBTRACT, block, inputs, outputs[0])
+
+
+cdef void divide_halves(Block* block, half_t** inputs, half_t** outputs) noexcept nogil:
+    binary_half(outputs[0], DIVIDE, block, inputs, outputs[0])
+
+
 cdef void negate(Block* block, number** inputs, number** outputs) noexcept nogil:
     cdef number* x = inputs[0]
     cdef number* y = outputs[0]
@@ -131,9 +197,25 @@ cdef publish_all(number* kind):
         publish(LOOPS, "half_quotient", dtype, <void*>function, 4)
 
 
+cdef publish_halves(half_t* _, str dtype):
+    cdef void (*function)(Block*, half_t**, half_t**) noexcept nogil
+    function = add_halves
+    publish(LOOPS, "add", dtype, <void*>function, 4)
+    function = multiply_halves
+    publish(LOOPS, "multiply", dtype, <void*>function, 4)
+    function = subtract_halves
+    publish(LOOPS, "subtract", dtype, <void*>function, 4)
+    function = divide_halves
+    publish(LOOPS, "divide", dtype, <void*>function, 6)
+    for name in ("add", "multiply", "subtract", "divide"):
+        LOOPS[name, "float32"].in_halves[dtype] = LOOPS[name, dtype]
+
+
 publish_all[float](NULL)
 publish_all[double](NULL)
 publish_all[uint8_t](NULL)
 publish_all[uint16_t](NULL)
 publish_all[uint32_t](NULL)
 publish_all[uint64_t](NULL)
+publish_halves[Float16](NULL, "float16")
+publish_halves[BFloat16](NULL, "bfloat16")

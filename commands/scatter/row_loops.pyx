@@ -13,7 +13,7 @@ from nnc.commands.ew.arithmetic cimport (
 )
 from nnc.runtime.buffers cimport new_array
 from nnc.runtime.loops cimport number
-from nnc.runtime.primitives cimport prefetch
+from nnc.runtime.primitives cimport atomic_store, prefetch
 from nnc.runtime.runners cimport Runner
 from nnc.runtime.threads cimport launch, workers_for
 
@@ -27,6 +27,7 @@ cdef enum:
     SHORT_ROW = 8
     LOOK_AHEAD = 16
     CACHE_LINE = 64
+    CHECKED_AT_ONCE = 1 << 14
     BATCH = 512
     CACHED = 1 << 20
 
@@ -45,6 +46,13 @@ cdef struct Job:
     bint is_float
     bint wide_indices
     int parts
+
+cdef struct Check:
+    char* indices
+    Py_ssize_t count
+    Py_ssize_t rows
+    bint wide
+    int64_t failed
 
 OPERATIONS = {
     "add": ADD, "subtract": SUBTRACT, "multiply": MULTIPLY, "divide": DIVIDE, "replace": REPLACE
@@ -149,11 +157,27 @@ cdef inline bint all_within(index_t* indices, Py_ssize_t count, Py_ssize_t rows)
     return outside >= 0
 
 
-cpdef bint within(cnp.ndarray indices, Py_ssize_t rows) noexcept:
+cdef void check_part(void* argument, Py_ssize_t part, int worker) noexcept nogil:
+    cdef Check* check = <Check*>argument
+    cdef Py_ssize_t start = part * CHECKED_AT_ONCE
+    cdef Py_ssize_t count = min(check.count - start, CHECKED_AT_ONCE)
+    if not (
+        all_within(<int64_t*>check.indices + start, count, check.rows) if check.wide
+        else all_within(<int32_t*>check.indices + start, count, check.rows)
+    ):
+        atomic_store(&check.failed, 1)
+
+
+cpdef bint within(cnp.ndarray indices, Py_ssize_t rows, bint threaded) noexcept:
     """Whether all of some dense int32 or int64 indices name one of `rows` rows."""
-    if cnp.PyArray_ITEMSIZE(indices) == 8:
-        return all_within(<int64_t*>cnp.PyArray_DATA(indices), cnp.PyArray_SIZE(indices), rows)
-    return all_within(<int32_t*>cnp.PyArray_DATA(indices), cnp.PyArray_SIZE(indices), rows)
+    cdef Check check = Check(
+        <char*>cnp.PyArray_DATA(indices), cnp.PyArray_SIZE(indices), rows,
+        cnp.PyArray_ITEMSIZE(indices) == 8, 0,
+    )
+    cdef double work = 16.0 * check.count
+    cdef Py_ssize_t parts = check.count // CHECKED_AT_ONCE + 1
+    launch(check_part, &check, parts, workers_for(work, threaded), work)
+    return not check.failed
 
 
 cpdef bint is_dense(cnp.ndarray array) noexcept:
@@ -218,7 +242,7 @@ cdef class Scatter(Runner):
             (self.store is not None or takes_target(rows))
             and (self.convert is not None or is_dense(updates))
             and is_dense(indices)
-            and within(indices, cnp.PyArray_DIM(rows, 0))
+            and within(indices, cnp.PyArray_DIM(rows, 0), self.threaded)
         ):
             return self.otherwise.run(inputs, outputs, aliased)
         if self.convert is not None:

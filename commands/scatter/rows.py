@@ -44,7 +44,7 @@ def check_indices(indices: Array, rows: int, target: Target) -> None:
         part = indices[piece]
         # Read as signed, a huge unsigned index would count from the end.
         huge = dtype_of(part) == "uint64" and part.size and int(part.max()) >= rows
-        if huge or not loops.within(dense_indices(part, target), rows):
+        if huge or not loops.within(dense_indices(part, target), rows, target.threaded):
             index = int(part.max()) if int(part.max()) >= rows else int(part.min())
             raise IndexRangeError(f"input indices holds {index}, but there are {rows} rows")
 
