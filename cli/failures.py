@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 
 import nnc
-from nnc.cli.output import printable
+from nnc.registry.text import printable
 
 FAILED = 1
 WRONG_CALL = 2

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import nnc
+from nnc.registry.parameters import as_tuples
 from nnc.registry.specs import MAX_RANK
 
 _WORDS = {"none": None, "true": True, "false": False}
@@ -50,16 +51,12 @@ def read_numbers(text: str) -> Any:
 def read_value(text: str) -> Any:
     """A parameter's value: a number, `true`, `false`, `none`, a word, or a tuple of these."""
     bare_list = "," in text and not text.lstrip().startswith(("[", "("))
-    return _as_tuples(_nested(f"[{text}]" if bare_list else text, _scalar))
+    return as_tuples(_nested(f"[{text}]" if bare_list else text, _scalar))
 
 
 def _scalar(word: str) -> Any:
     number = read_number(word)
     return _WORDS.get(word.lower(), word) if number is None else number
-
-
-def _as_tuples(value: Any) -> Any:
-    return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
 
 
 def _nested(text: str, read_atom: Callable[[str], Any]) -> Any:

@@ -5,14 +5,9 @@ from typing import Any
 
 import click
 
+from nnc.registry.text import printable
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
-
-
-def printable(text: str) -> str:
-    """`text` with control characters escaped, so that a name cannot drive the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def echo_lines(lines: Iterable[str]) -> None:

@@ -7,7 +7,8 @@ from types import ModuleType
 
 from nnc.graph.program import Program
 from nnc.registry.catalog import DEFAULT, Registry
-from nnc.registry.errors import Error, FormatError, LimitError, MissingExtraError
+from nnc.registry.errors import Error, FormatError, LimitError
+from nnc.registry.extras import needs_extra
 from nnc.runtime.atomic import FilePath, atomic_write
 
 MAX_FILE_BYTES = 2**31 - 1
@@ -51,11 +52,6 @@ def _contents(path: FilePath) -> bytes:
 
 
 def _onnx_programs() -> ModuleType:
-    try:
+    with needs_extra("onnx"):
         import_module("onnx")
-    except ImportError as error:
-        raise MissingExtraError(
-            "ONNX files need the onnx extra: run `pip install onnx`, "
-            "or `pip install '.[onnx]'` in nnc's source folder"
-        ) from error
     return import_module("nnc.graph.onnx_programs")

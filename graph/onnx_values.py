@@ -10,6 +10,7 @@ from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_help
 
 from nnc.registry.dtypes import DTYPES
 from nnc.registry.errors import FormatError, LimitError
+from nnc.registry.parameters import as_tuples
 from nnc.registry.specs import Dimension, TensorSpec, as_shape
 from nnc.runtime.tensors import NUMPY_DTYPES, Array
 
@@ -110,13 +111,9 @@ def to_json(value: Any) -> str:
 def from_json(text: str | bytes) -> Any:
     """The inverse of `to_json`, with tuples for lists."""
     try:
-        return _with_tuples(json.loads(text))
+        return as_tuples(json.loads(text))
     except (ValueError, RecursionError):
         raise FormatError(f"{quoted(text)} is not JSON") from None
-
-
-def _with_tuples(value: Any) -> Any:
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def read_attribute(attribute: AttributeProto) -> Any:

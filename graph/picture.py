@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from nnc.graph.nodes import Constant, Definition, Node, Value
 from nnc.graph.plans import ProgramPlan
 from nnc.registry.specs import TensorSpec
+from nnc.registry.text import printable
 
 _LONGEST_LINE = 200
 
@@ -78,6 +79,5 @@ def _label(*lines: object) -> str:
 def _as_text(line: str) -> str:
     if len(line) > _LONGEST_LINE:
         line = f"{line[:_LONGEST_LINE]}..."
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
     # Graphviz expands \N and the like, and HTML entities, even inside quotes.
-    return shown.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return printable(line).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")

@@ -55,7 +55,7 @@ class LimitError(Error, ValueError):
     """The input is past one of nnc's stated limits."""
 
 
-class OutOfMemoryError(Error, MemoryError):
+class OutOfMemoryError(MemoryError, Error):
     """A result does not fit in memory."""
 
 

@@ -61,3 +61,8 @@ def bind_params(declared: Mapping[str, Param], given: Mapping[str, Any]) -> dict
             kind = type(error) if isinstance(error, Error) else ArgumentError
             raise kind(f"parameter {name}: {error}") from None
     return bound
+
+
+def as_tuples(value: Any) -> Any:
+    """A value that was read from text, with its lists as the hashable tuples they stand for."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list) else value

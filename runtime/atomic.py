@@ -27,7 +27,7 @@ def atomic_writes(paths: Iterable[FilePath]) -> Iterator[list[BinaryIO]]:
     with ExitStack() as cleanup:
         files: list[BinaryIO] = []
         drafts: list[tuple[BinaryIO, str]] = []
-        for path in map(os.fspath, paths):
+        for path in [os.fspath(given) for given in paths]:
             old = os.stat(path) if os.path.exists(path) else None
             if not os.path.basename(path) or (old and not stat.S_ISREG(old.st_mode)):
                 files.append(cleanup.enter_context(_opened(path, "wb")))

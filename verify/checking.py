@@ -12,13 +12,13 @@ import numpy as np
 from nnc.registry.catalog import get_command
 from nnc.registry.command import Command
 from nnc.registry.errors import ArgumentError
+from nnc.registry.extras import needs_extra
 from nnc.verify.cases import Case
 from nnc.verify.comparing import CheckError
-from nnc.verify.extra import needs_extra
 from nnc.verify.properties import PROPERTIES, describe
 from nnc.verify.strategies import Masks, cases, mask_list
 
-with needs_extra():
+with needs_extra("verify"):
     import hypothesis
     from hypothesis import HealthCheck, Phase, Verbosity
     from hypothesis.errors import Unsatisfiable

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from nnc.registry.extras import needs_extra
 from nnc.runtime.tensors import Array
-from nnc.verify.extra import needs_extra
 from nnc.verify.operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
 
-with needs_extra():
+with needs_extra("verify"):
     import mpmath  # type: ignore[import-untyped]
 
 Number = Any

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from nnc.registry.errors import ArgumentError, Error
+from nnc.registry.extras import needs_extra
 from nnc.runtime.tensors import Array
-from nnc.verify.extra import needs_extra
 from nnc.verify.oracle import reference_of
 from nnc.verify.probe import observe
 from nnc.verify.protocol import REPEATS, Pass, Subject, shapes

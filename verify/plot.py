@@ -6,12 +6,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from nnc.registry.extras import needs_extra
 from nnc.runtime.tensors import Array
 from nnc.verify.auditing import Report
-from nnc.verify.extra import needs_extra
 from nnc.verify.samples import Batch
 
-with needs_extra():
+with needs_extra("verify"):
     from matplotlib import colormaps
     from matplotlib.colors import BoundaryNorm
     from matplotlib.figure import Figure

@@ -13,16 +13,16 @@ from nnc.registry.catalog import get_command
 from nnc.registry.command import Command
 from nnc.registry.dtypes import FLOATS, INTEGERS
 from nnc.registry.errors import ArgumentError, Error
+from nnc.registry.extras import needs_extra
 from nnc.registry.masks import bits, run
 from nnc.registry.specs import TensorSpec, spec_of
 from nnc.runtime.tensors import Array
 from nnc.verify.cases import Case
 from nnc.verify.domains import Limits, domains, fold
-from nnc.verify.extra import needs_extra
 from nnc.verify.formats import float_format
 from nnc.verify.layouts import LAYOUTS
 
-with needs_extra():
+with needs_extra("verify"):
     from hypothesis import reject
     from hypothesis import strategies as st
 

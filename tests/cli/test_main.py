@@ -9,7 +9,7 @@ from fresh_process import NNC, run_nnc, run_python
 
 import nnc
 from nnc.cli import SUBCOMMANDS
-from nnc.cli.output import printable
+from nnc.registry.text import printable
 
 
 def command_file(folder, body):

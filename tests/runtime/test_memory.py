@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from fresh_python import answer_of
+from fresh_process import answer_of
 from sample_tensors import lay_out, spec
 
 import nnc

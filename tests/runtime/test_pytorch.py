@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from fingerprints import checksums, reference_fingerprint, results
-from fresh_python import answer_of
+from fresh_process import answer_of
 from sample_tensors import assert_same_bits, ordinary, spec
 
 import nnc

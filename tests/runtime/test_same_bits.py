@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fingerprints import fingerprint, reference_fingerprint
-from fresh_python import answer_of, run_python
+from fresh_process import answer_of, run_interpreter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sample_tensors import (
@@ -46,7 +46,7 @@ def test_known_answers_at_the_other_cpu_levels(level):
     folder = Path(__file__).parents[1] / "commands"
     files = folder / "test_known_answers.py", folder / "test_conversions.py"
     options = "-q", "-p", "no:cacheprovider"
-    assert " passed" in run_python("-m", "pytest", *options, *files, NNC_CPU_LEVEL=level)
+    assert " passed" in run_interpreter("-m", "pytest", *options, *files, NNC_CPU_LEVEL=level)
 
 
 @pytest.mark.parametrize("dtype", nnc.FLOATS)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from fingerprints import fingerprint, reference_fingerprint
-from fresh_python import answer_of
+from fresh_process import answer_of
 
 import nnc
 

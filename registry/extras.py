@@ -1,4 +1,4 @@
-"""The message for a missing `verify` extra."""
+"""The message for a missing optional dependency."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from nnc.registry.errors import MissingExtraError
 
 
 @contextmanager
-def needs_extra(extra: str = "verify") -> Iterator[None]:
+def needs_extra(extra: str) -> Iterator[None]:
     """Wrap the import of a package that comes with an extra."""
     try:
         yield
