@@ -7,9 +7,9 @@ run, and the lines under it must match: `...` stands for any lines, or for any t
 
 import os
 import re
-import shlex
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -32,10 +32,11 @@ def matches(expected, printed):
 
 
 def run_console(block):
-    define_nnc = f'nnc() {{ {shlex.quote(sys.executable)} -m nnc "$@"; }}'
+    path = f"{sysconfig.get_path('scripts')}{os.pathsep}{os.environ['PATH']}"
     for line, expected in NNC_CALL.findall(block):
         done = subprocess.run(
-            ["bash", "-c", f"{define_nnc}\n{line}"],
+            ["bash", "-c", line],
+            env=os.environ | {"PATH": path},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -301,7 +301,7 @@ def test_what_a_file_cannot_hold_is_refused_and_the_old_file_stays(tmp_path, mon
 def test_without_the_extra_the_error_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     for attempt in (nnc.load, built(nnc.ewneg, x=ROWS).save):
-        with pytest.raises(nnc.MissingExtraError, match="pip install onnx"):
+        with pytest.raises(nnc.MissingExtraError, match=r"pip install '.\[onnx]'"):
             attempt(tmp_path / "model.onnx")
 
 
