@@ -19,11 +19,16 @@ from nnc.runtime.tiles import TilePass
 
 LoopTable = dict[tuple[str, str], Loop]
 
+# A product of so many float32 values can neither overflow float64 nor underflow to zero on the way.
+_FACTORS_THAT_FLOAT64_HOLDS = 8
+
 
 class Ops:
     """What a formula calls: `ops("divide", a, b)` runs the loop of that name."""
 
-    def __init__(self, steps: Steps, loops: LoopTable, dtype: str) -> None:
+    def __init__(self, steps: Steps, loops: LoopTable, dtype: str, widened: bool) -> None:
+        self.safe_factors = _FACTORS_THAT_FLOAT64_HOLDS if widened else 2
+        """How many operands a plain product can have without losing a result that fits."""
         self._steps = steps
         self._loops = loops
         self._dtype = "float32" if dtype in HALVES else dtype
@@ -36,7 +41,12 @@ class Ops:
         """The results of a loop that has several."""
         steps, dtype = self._steps, self._dtype
         loop = self._loops[name, arithmetic_type(dtype)]
-        first = steps.apply(loop, tuple([steps.cast(v, dtype) for v in inputs]), dtype, results)
+        operands = tuple([steps.cast(value, dtype) for value in inputs])
+        if widening := self._loops.get((name, f"float32 to {dtype}")):
+            narrow = tuple(map(steps.narrowest, operands))
+            if all(steps.dtypes[value] == "float32" for value in narrow):
+                loop, operands = widening, narrow
+        first = steps.apply(loop, operands, dtype, results)
         return range(first, first + results)
 
     def number(self, number: int) -> Value:
@@ -90,9 +100,9 @@ class Formula(Kernel):
         """Add to `steps` the outputs of one sweep: their values, or the terms of their sums."""
         input_lacks, output_lacks = self.lacks(call)
         working = _working_type(call, reads)
-        if summed and working in FLOATS:
-            working = "float64"
-        ops = Ops(steps, self.loops, working)
+        widened = bool(summed) and working in FLOATS and working != "float64"
+        working = "float64" if widened else working
+        ops = Ops(steps, self.loops, working, widened)
         dtypes = call.input_dtypes()
         operands: list[Value | None] = [None] * len(dtypes)
         for slot in bits(reads):

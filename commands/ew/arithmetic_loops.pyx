@@ -84,6 +84,25 @@ cdef void multiply(Block* block, number** inputs, number** outputs) noexcept nog
     fold(MULTIPLY, block, inputs, outputs[0])
 
 
+cdef void multiply_widening(Block* block, float** x, double** outputs) noexcept nogil:
+    """The terms of a sum, without a sweep to widen each input."""
+    cdef double* y = outputs[0]
+    cdef float* a = x[0]
+    cdef float* b = x[1]
+    cdef Py_ssize_t i, n = block.length
+    cdef int pair
+    for i in range(n):
+        y[i] = <double>a[i] * b[i]
+    for pair in range(1, block.inputs // 2):
+        a, b = x[2 * pair], x[2 * pair + 1]
+        for i in range(n):
+            y[i] = y[i] * a[i] * b[i]
+    if block.inputs % 2:
+        a = x[block.inputs - 1]
+        for i in range(n):
+            y[i] *= a[i]
+
+
 cdef void subtract(Block* block, number** inputs, number** outputs) noexcept nogil:
     binary(SUBTRACT, block, inputs, outputs[0])
 
@@ -217,5 +236,6 @@ publish_all[uint8_t](NULL)
 publish_all[uint16_t](NULL)
 publish_all[uint32_t](NULL)
 publish_all[uint64_t](NULL)
+publish(LOOPS, "multiply", "float32 to float64", <void*>multiply_widening, 1)
 publish_halves[Float16](NULL, "float16")
 publish_halves[BFloat16](NULL, "bfloat16")

@@ -36,9 +36,8 @@ def ewprod_forward(ops: Ops, *x: Value) -> list[Value]:
 @with_gradient_loops
 def ewprod_backward(ops: Ops, g: Value, *x_and_y: Value) -> Sequence[Value]:
     x = x_and_y[:-1]
-    if len(x) > 2:
+    if len(x) > ops.safe_factors:
         return ops.several("other_factors", len(x), g, *x)
-    # A single product has nothing on the way to lose.
     return [_fold(ops, "multiply", [g, *x[:k], *x[k + 1 :]], 1) for k in range(len(x))]
 
 

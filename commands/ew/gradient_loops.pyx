@@ -1,21 +1,20 @@
 """Gradients of several factors, which no overflow or underflow on the way may lose.
 
 A lean loop multiplies plainly. If the processor's flags then show that a value left the range, a
-careful loop redoes the block on fractions near 1, with the exponents kept apart. Scaling by a
-power of two is exact, so an element that stayed in range gets the same bits from both.
+careful loop redoes the elements that could have, on fractions near 1 with the exponents kept apart.
+Scaling by a power of two is exact, so an element that stayed in range gets the same bits from both.
 """
 
 from libc.math cimport copysign, copysignf
-from libc.stdlib cimport free, malloc
 
 from nnc.commands.ew.floats cimport (
     by_type, clamp, is_finite, magnitude, multiply_add, scale, split_positive,
 )
+from nnc.commands.ew.redoing cimport CHUNK, redo_if_out_of_range, watch_range
 from nnc.runtime.loops cimport Block, publish, real
-from nnc.runtime.primitives cimport barrier, clear_range_flags, left_range
 
 cdef enum:
-    CHUNK = 64
+    ROW = 3 * CHUNK  # the parts of a chunk of split values
 
 # The value (fraction + error) * 2**exponent. `error` is what rounding took from `fraction`.
 cdef struct SplitFloat:
@@ -33,17 +32,6 @@ ctypedef fused split_t:
     SplitDouble
 
 LOOPS = {}
-
-
-cdef inline void watch_range() noexcept nogil:
-    if left_range():
-        clear_range_flags()
-    barrier()
-
-
-cdef inline bint stayed_in_range() noexcept nogil:
-    barrier()
-    return not left_range()
 
 
 cdef inline void split(split_t* result, real x) noexcept nogil:
@@ -102,7 +90,7 @@ cdef inline real quotient(real top, real top_error, real bottom, real bottom_err
         return multiply_add(missed, inverse, estimate) if magnitude(missed) > 0 else estimate
 
 
-cdef inline void divisor_gradient_carefully(
+cdef inline void split_divisor_gradient(
     split_t* _, real* db, real g, real a, real b, real c
 ) noexcept nogil:
     cdef split_t left, right, top, bottom, ratio
@@ -120,6 +108,17 @@ cdef inline void divisor_gradient_carefully(
     join(db, ratio)
 
 
+cdef void divisor_gradient_carefully(real* rows, int inputs, Py_ssize_t length) noexcept nogil:
+    cdef real g, a, b, c
+    cdef Py_ssize_t i
+    for i in range(length):
+        g, a, b, c = rows[i], rows[CHUNK + i], rows[2 * CHUNK + i], rows[3 * CHUNK + i]
+        if real is float:
+            split_divisor_gradient(<SplitFloat*>NULL, rows + 4 * CHUNK + i, g, a, b, c)
+        else:
+            split_divisor_gradient(<SplitDouble*>NULL, rows + 4 * CHUNK + i, g, a, b, c)
+
+
 cdef void divisor_gradient(Block* block, real** inputs, real** outputs) noexcept nogil:
     """-(g a) / (b c)"""
     cdef real* g = inputs[0]
@@ -135,13 +134,23 @@ cdef void divisor_gradient(Block* block, real** inputs, real** outputs) noexcept
         db[i] = quotient(
             top, multiply_add(-g[i], a[i], -top), bottom, multiply_add(b[i], c[i], -bottom)
         )
-    if stayed_in_range():
-        return
+    # The errors that float32 takes in have bits down to 2**-72 of the product.
+    redo_if_out_of_range(
+        <void*>divisor_gradient_carefully[real], block, inputs, outputs, 1, 0,
+        by_type(<real>0, 149 - 72, 1020),
+    )
+
+
+cdef void divisor_gradient_widening(Block* block, float** inputs, double** outputs) noexcept nogil:
+    """From float32 operands, no product can leave the range of float64."""
+    cdef float* g = inputs[0]
+    cdef float* a = inputs[1]
+    cdef float* b = inputs[2]
+    cdef float* c = inputs[3]
+    cdef double* db = outputs[0]
+    cdef Py_ssize_t i
     for i in range(block.length):
-        if real is float:
-            divisor_gradient_carefully(<SplitFloat*>NULL, db + i, g[i], a[i], b[i], c[i])
-        else:
-            divisor_gradient_carefully(<SplitDouble*>NULL, db + i, g[i], a[i], b[i], c[i])
+        db[i] = quotient(<double>-g[i] * a[i], <double>0, <double>b[i] * c[i], <double>0)
 
 
 cdef inline void multiply_into(real* y, real* a, real* b, Py_ssize_t length) noexcept nogil:
@@ -174,12 +183,10 @@ cdef void other_factors(Block* block, real** inputs, real** dx) noexcept nogil:
             after[i] *= factor[i]
     for i in range(n):
         after[i] *= g[i]
-    if stayed_in_range():
-        return
-    if real is float:
-        other_factors_carefully(<SplitFloat*>NULL, block, inputs, dx)
-    else:
-        other_factors_carefully(<SplitDouble*>NULL, block, inputs, dx)
+    redo_if_out_of_range(
+        <void*>other_factors_carefully[real], block, inputs, dx, last + 1, 3 * (last + 3),
+        by_type(<real>0, 124, 1020),
+    )
 
 
 cdef inline void load(split_t* value, real* row, Py_ssize_t i) noexcept nogil:
@@ -207,42 +214,40 @@ cdef inline void extend(
         store(row, i, times(product, factor))
 
 
-cdef inline void other_factors_carefully(
-    split_t* kind, Block* block, real** inputs, real** dx
+cdef inline void split_other_factors(
+    split_t* kind, real* inputs, int count, Py_ssize_t length
 ) noexcept nogil:
-    cdef int k, count = block.inputs - 1
-    cdef Py_ssize_t i, start = 0, length, row = 3 * CHUNK
+    cdef real* dx = inputs + (count + 1) * CHUNK
     # A row for each product of the factors before, and two in turn for those after.
-    cdef real* rows = <real*>malloc((count + 2) * row * sizeof(real))
-    cdef real* after
-    cdef real* before
-    cdef real* result
+    cdef real* rows = dx + count * CHUNK
+    cdef real* after = NULL
+    cdef real* before = NULL
     cdef split_t left, right
-    if not rows:
-        block.out_of_memory = True
-        return
-    while start < block.length:
-        length = min(CHUNK, block.length - start)
-        for k in range(count):
-            before = rows + (k - 1) * row if k else NULL
-            extend(kind, rows + k * row, before, inputs[k] + start, length)
-        result = dx[count - 1] + start
+    cdef Py_ssize_t i, k
+    for k in range(count):
+        extend(kind, rows + k * ROW, before, inputs + k * CHUNK, length)
+        before = rows + k * ROW
+    for i in range(length):
+        load(&left, before, i)
+        join(dx + (count - 1) * CHUNK + i, left)
+    for k in range(count - 2, -1, -1):
+        extend(kind, rows + (count + k % 2) * ROW, after, inputs + (k + 2) * CHUNK, length)
+        before, after = rows + k * ROW, rows + (count + k % 2) * ROW
         for i in range(length):
-            load(&left, rows + (count - 1) * row, i)
-            join(result + i, left)
-        after = NULL
-        for k in range(count - 2, -1, -1):
-            extend(kind, rows + (count + k % 2) * row, after, inputs[k + 2] + start, length)
-            before, after, result = rows + k * row, rows + (count + k % 2) * row, dx[k] + start
-            for i in range(length):
-                load(&left, before, i)
-                load(&right, after, i)
-                join(result + i, times(left, right))
-        start += CHUNK
-    free(rows)
+            load(&left, before, i)
+            load(&right, after, i)
+            join(dx + k * CHUNK + i, times(left, right))
+
+
+cdef void other_factors_carefully(real* rows, int inputs, Py_ssize_t length) noexcept nogil:
+    if real is float:
+        split_other_factors(<SplitFloat*>NULL, rows, inputs - 1, length)
+    else:
+        split_other_factors(<SplitDouble*>NULL, rows, inputs - 1, length)
 
 
 publish(LOOPS, "divisor_gradient", "float32", <void*>divisor_gradient[float], 6)
 publish(LOOPS, "divisor_gradient", "float64", <void*>divisor_gradient[double], 5)
+publish(LOOPS, "divisor_gradient", "float32 to float64", <void*>divisor_gradient_widening, 4)
 publish(LOOPS, "other_factors", "float32", <void*>other_factors[float], 4)
 publish(LOOPS, "other_factors", "float64", <void*>other_factors[double], 4)

@@ -1,7 +1,7 @@
 """exp and log, to under 1 ULP.
 
 A lean loop assumes ordinary values and notes whether it met any other. Only then does a careful
-one redo the block. For ordinary values the two give the same bits.
+one redo the stretches that hold them. For ordinary values the two give the same bits.
 """
 
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
@@ -17,6 +17,13 @@ from nnc.commands.ew.polynomials cimport (
 )
 from nnc.runtime.loops cimport Block, publish, real
 from nnc.runtime.primitives cimport bits_of_double, bits_of_float
+
+cdef enum:
+    STRETCH = 64
+
+cdef enum Function:
+    EXP
+    LOG
 
 LOOPS = {}
 
@@ -70,41 +77,61 @@ cdef inline real log_of(real x, bint careful) noexcept nogil:
     return result
 
 
-cdef void exp(Block* block, real** inputs, real** outputs) noexcept nogil:
-    cdef real* x = inputs[0]
-    cdef real* y = outputs[0]
+cdef inline real value_of(Function function, real x, bint careful) noexcept nogil:
+    return exp_of(x, careful) if function == EXP else log_of(x, careful)
+
+
+cdef inline bint is_ordinary(
+    Function function, real* x, real* y, Py_ssize_t length, bint computes
+) noexcept nogil:
+    """Whether the lean formula serves for all of x. It `computes` y in the same sweep."""
     cdef Py_ssize_t i
     cdef uint32_t largest = 0
     cdef uint64_t beyond = 0
-    for i in range(block.length):
-        y[i] = exp_of(x[i], False)
+    for i in range(length):
+        if computes:
+            y[i] = value_of(function, x[i], False)
         if real is float:
-            largest = max(largest, bits_of_float(magnitude(x[i])))
-        else:
+            if function == EXP:
+                largest = max(largest, bits_of_float(magnitude(x[i])))
+            else:
+                largest = max(largest, bits_of_float(x[i]) - bits_of_float(FLT_MIN))
+        elif function == EXP:
             beyond |= bits_of_double(707) - bits_of_double(magnitude(x[i]))
-    if largest > bits_of_float(86) or beyond >> 63:
-        for i in range(block.length):
-            y[i] = exp_of(x[i], True)
-
-
-cdef void log(Block* block, real** inputs, real** outputs) noexcept nogil:
-    cdef real* x = inputs[0]
-    cdef real* y = outputs[0]
-    cdef Py_ssize_t i
-    cdef uint32_t largest = 0
-    cdef uint64_t beyond = 0
-    for i in range(block.length):
-        y[i] = log_of(x[i], False)
-        if real is float:
-            largest = max(largest, bits_of_float(x[i]) - bits_of_float(FLT_MIN))
         else:
             beyond |= (
                 (bits_of_double(x[i]) - bits_of_double(DBL_MIN))
                 | (bits_of_double(DBL_MAX) - bits_of_double(x[i]))
             )
-    if largest > bits_of_float(FLT_MAX) - bits_of_float(FLT_MIN) or beyond >> 63:
-        for i in range(block.length):
-            y[i] = log_of(x[i], True)
+    if real is double:
+        return not beyond >> 63
+    elif function == EXP:
+        return largest <= bits_of_float(86)
+    else:
+        return largest <= bits_of_float(FLT_MAX) - bits_of_float(FLT_MIN)
+
+
+cdef inline void apply(Function function, real* x, real* y, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t i, stretch, start
+    if is_ordinary(function, x, y, length, True):
+        return
+    if length < STRETCH:
+        for i in range(length):
+            y[i] = value_of(function, x[i], True)
+        return
+    for stretch in range((length + STRETCH - 1) // STRETCH):
+        start = min(stretch * STRETCH, length - STRETCH)  # the last overlaps the one before
+        if not is_ordinary(function, x + start, y, STRETCH, False):
+            for i in range(STRETCH):
+                y[start + i] = value_of(function, x[start + i], True)
+
+
+cdef void exp(Block* block, real** inputs, real** outputs) noexcept nogil:
+    apply(EXP, inputs[0], outputs[0], block.length)
+
+
+cdef void log(Block* block, real** inputs, real** outputs) noexcept nogil:
+    apply(LOG, inputs[0], outputs[0], block.length)
 
 
 publish(LOOPS, "exp", "float32", <void*>exp[float], 6)

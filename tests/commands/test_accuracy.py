@@ -81,6 +81,26 @@ def test_product_backward_at_the_edges_of_the_range(rng, dtype):
     assert_product_gradients(g, x)
 
 
+def test_gradients_on_both_sides_of_what_is_redone(rng, dtype):
+    """Each element's factors lie, between them, from 0 to twice the range's binades from 1."""
+    info, count = ml_dtypes.finfo(dtype), 1500
+    shares = rng.dirichlet([0.4] * 4, count).T * rng.uniform(0, 2 * info.maxexp, count)
+    exponents = np.minimum(shares, info.maxexp - 2) * rng.choice([-1, -1, 1], shares.shape)
+    g, a, b, c = rounded(2.0**exponents, dtype)
+    _, db = nnc.execute("ewdiv_backward", [g, a, b, spec(g)])
+    assert worst_ulp(db, -fractions(g) * fractions(a) / fractions(b) ** 2) <= quotient_bound(dtype)
+    assert_product_gradients(g, [a, b, c])
+
+
+@pytest.mark.parametrize("large", [4, 7, 8, 9, 10])
+def test_a_summed_product_of_extremes(dtype, large):
+    info = ml_dtypes.finfo(dtype)
+    top, tiny = (np.full(2, value, dtype) for value in (info.max, info.smallest_subnormal))
+    for factor, last, expected in ((top, 0, 0), (tiny, math.inf, math.inf)):
+        x = [*[factor] * (large - 1), np.full(2, last, dtype), np.ones(1, dtype)]
+        assert nnc.execute("ewprod_backward", [factor, *x, spec(top)])[-1] == expected
+
+
 def test_long_product_that_leaves_the_range_and_returns(rng, dtype):
     scale = 2.0 ** (ml_dtypes.finfo(dtype).maxexp - 3)
     x = [ordinary(rng, 4, "float64") * (scale if k < 35 else 1 / scale) for k in range(70)]

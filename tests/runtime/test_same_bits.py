@@ -53,7 +53,7 @@ def test_known_answers_at_the_other_cpu_levels(level):
 @pytest.mark.parametrize("direction", ["forward", "backward"])
 @pytest.mark.parametrize("name", ELEMENTWISE)
 def test_position_length_and_neighbours(name, direction, dtype):
-    """Extreme values send their whole block through a careful loop, ordinary neighbours too."""
+    """Extreme values go through a careful loop, and so may their ordinary neighbours."""
     rng, length = np.random.default_rng(0), 1500
     count = 1 if name in UNARY else 4 if name in ("ewsum", "ewprod") else 2
     count += 2 * (direction == "backward")
