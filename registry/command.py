@@ -143,7 +143,7 @@ class Command:
         if (models := self._models.get(key)) is not None:
             return tuple([None if slot is None else inputs[slot] for slot in models])
         specs = self.resolve(inputs, outputs, params).outputs
-        # Outputs that equal inputs do so at any other shape that the inputs share.
+        # Outputs that equal inputs do so at any other sizes, where the same axes are 1.
         if key and all(spec is None or spec in inputs for spec in specs):
             _remember(self._models, key, [spec and inputs.index(spec) for spec in specs])
         return specs

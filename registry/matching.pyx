@@ -1,6 +1,7 @@
 """The registry's two hot loops."""
 
 cimport cython
+from libc.stdint cimport uint64_t
 
 from nnc.registry.specs import TensorSpec
 
@@ -50,22 +51,42 @@ cdef class CaseMatcher:
 def call_key(inputs, outputs, bint without_shape):
     """A key for what was decided about a call on specs, or None if there is no quick one.
 
-    `without_shape` gives a key only where all specs have one shape, and leaves that shape out.
+    `without_shape` gives a key only where each axis has one size besides 1, and leaves those out.
     """
     cdef list key = [outputs]
     if outputs is not None and type(outputs) is not int:
         return None
     if (type(inputs) is not list and type(inputs) is not tuple) or len(inputs) > WIDEST_CALL_KEPT:
         return None
-    shape = None
+    sizes = []
     for spec in inputs:
         if spec is not None and type(spec) is not spec_type:
             return None
         if spec is None or not without_shape:
             key.append(spec)
             continue
-        if spec.weak or (shape is not None and spec.shape != shape):
+        ones = ones_of(spec.shape, sizes)
+        if spec.weak or ones is None:
             return None
-        shape = spec.shape
-        key.append((spec.dtype, spec.format))
+        key.append((spec.dtype, spec.format, len(spec.shape), ones))
     return tuple(key)
+
+
+cdef object ones_of(tuple shape, list sizes):
+    """The mask of a shape's ones, or None if it clashes with `sizes`, which it fills in.
+
+    Both count axes from the last.
+    """
+    cdef uint64_t ones = 0
+    cdef Py_ssize_t axis
+    for axis in range(len(shape)):
+        size = shape[len(shape) - 1 - axis]
+        if axis == len(sizes):
+            sizes.append(size)
+        if size == 1:
+            ones |= <uint64_t>1 << axis
+        elif sizes[axis] == 1:
+            sizes[axis] = size
+        elif sizes[axis] != size:
+            return None
+    return ones

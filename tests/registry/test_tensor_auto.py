@@ -160,6 +160,26 @@ def test_a_remembered_answer_is_not_given_for_another_call():
         assert infer("ewsub_backward", [f32(size)], 0b01) == (f32(size), None)
 
 
+def test_a_remembered_broadcast_serves_only_its_like():
+    shapes = [
+        (),
+        *((n,) for n in (0, 1, 3, "n", "m|n")),
+        *itertools.product((1, 3, 4, "n"), repeat=2),
+    ]
+    forward, backward = nnc.get_command("ewdiv"), nnc.get_command("ewdiv_backward")
+
+    def outcome(function, *arguments):
+        try:
+            return tuple(function(*arguments))
+        except nnc.ShapeError as error:
+            return str(error)
+
+    for a, b in itertools.product([f32(*shape) for shape in shapes], repeat=2):
+        for command, inputs in ((forward, [a, b]), (backward, [a, a, b, a])):
+            afresh = outcome(lambda c, specs: c.resolve(specs, None, {}).outputs, command, inputs)
+            assert outcome(command.tensor_auto, inputs) == afresh
+
+
 def test_specs_are_hashable_values():
     spec = TensorSpec([np.int64(2), "n"], np.dtype(">f4"), "NCHW")
     assert {spec: 1}[f32(2, "n", format="NCHW")] == 1
