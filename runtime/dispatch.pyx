@@ -11,8 +11,8 @@ from libc.stdint cimport int64_t
 from nnc.runtime.prepared cimport Prepared
 from nnc.runtime.runners cimport items_of, tuple_of
 from nnc.runtime.signatures cimport (
-    ABSENT, REAL_NUMBER, SECTION, SPEC, WHOLE_NUMBER, Signature, begin, hash_of, put, put_array,
-    put_common_shape, put_value,
+    ABSENT, REAL_NUMBER, SECTION, SPEC, WHOLE_NUMBER, Signature, are_alike_and_tagged, begin,
+    hash_of, put, put_array, put_common_shape, put_value,
 )
 from nnc.runtime.vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
@@ -56,7 +56,12 @@ cdef class Dispatcher:
         if 0 <= self.input_limit < count:
             count = self.input_limit
         try:
-            prepared = self.prepared_for(inputs, count, outputs, backend, params, False)
+            prepared = self.latest
+            if not (
+                outputs is None and backend is None and not params
+                and repeats(prepared, inputs, count)
+            ):
+                prepared = self.prepared_for(inputs, count, outputs, backend, params, False)
             if prepared is None:
                 operands = tuple_of(inputs, count)
                 hook = general.find_hook(operands, outputs, backend)
@@ -127,6 +132,15 @@ cdef inline bint matches(Prepared prepared, Signature* signature, Py_ssize_t wit
         if words[index] != signature.words[index]:
             return False
     return True
+
+
+cdef inline bint repeats(Prepared prepared, PyObject** inputs, Py_ssize_t count):
+    """`matches` for the commonest call, arrays of one shape, without writing its signature."""
+    return (
+        prepared is not None and prepared.shape_free
+        and PyBytes_GET_SIZE(prepared.signature) == 8 * count
+        and are_alike_and_tagged(inputs, count, <int64_t*>PyBytes_AS_STRING(prepared.signature))
+    )
 
 
 cdef inline bint is_array(object value, bint converted) noexcept:

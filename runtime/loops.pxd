@@ -50,6 +50,7 @@ cdef struct Moves:
     void (*copy)(
         Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns, int itemsize
     ) noexcept nogil
+    void (*copy_bytes)(char* target, char* source, Py_ssize_t size) noexcept nogil
     void (*stream)(char* target, char* source, Py_ssize_t size) noexcept nogil
     void (*swap_bytes)(char* data, Py_ssize_t length, int itemsize) noexcept nogil
     Summer sum_float32

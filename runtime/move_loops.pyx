@@ -6,7 +6,8 @@ from libc.string cimport memcpy
 
 from nnc.runtime.loops cimport LANES, LEAF, MOST_LEAVES, MoveTable, Plane
 from nnc.runtime.primitives cimport (
-    HAS_INTERLEAVE, STREAM_BYTES, Vector, interleave_high, interleave_low, prefetch, stream,
+    HAS_INTERLEAVE, STREAM_BYTES, Vector, barrier, interleave_high, interleave_low, prefetch,
+    stream,
 )
 
 ctypedef fused item:
@@ -28,6 +29,22 @@ cdef enum:
     SHORT_ROW = 8
     CACHE_LINE = 64
     PREFETCH_BYTES = 2048
+    LONGEST_MEMCPY = 2048
+
+
+cdef void copy_bytes(char* target, char* source, Py_ssize_t size) noexcept nogil:
+    """For kilobytes memcpy uses `rep movsb`, which at some distances takes three times as long."""
+    cdef Py_ssize_t line
+    if size <= LONGEST_MEMCPY:
+        memcpy(target, source, size)
+        return
+    memcpy(target, source, CACHE_LINE)
+    memcpy(target + size - CACHE_LINE, source + size - CACHE_LINE, CACHE_LINE)
+    line = CACHE_LINE - <uintptr_t>target % CACHE_LINE
+    while line + CACHE_LINE < size:
+        memcpy(target + line, source + line, CACHE_LINE)
+        barrier()  # or the compiler would make this loop a memcpy again
+        line += CACHE_LINE
 
 
 cdef inline void copy_line(
@@ -156,7 +173,7 @@ cdef void copy_items(
         copy_lines(kind, target, source, rows, columns, target.column_stride, source.column_stride)
     elif source.column_stride == size:
         for row in range(rows):
-            memcpy(
+            copy_bytes(
                 target.data + row * target.row_stride,
                 source.data + row * source.row_stride,
                 columns * size,
@@ -296,6 +313,7 @@ ctypedef void (*sum_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t) noexcept nogil
 
 cdef MoveTable table = MoveTable()
 table.moves.copy = copy
+table.moves.copy_bytes = copy_bytes
 table.moves.stream = stream_out
 table.moves.swap_bytes = swap_bytes
 table.moves.sum_float32.term_size = 4

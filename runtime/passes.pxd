@@ -49,6 +49,7 @@ cdef struct Workspace:
     char** registers
     char** arguments
     char** gathered_from
+    uint64_t cut_axes   # where the last tile was cut short by the arrays' end
     char* buffers       # one for each register
     Py_ssize_t buffer_size
     bint out_of_memory
@@ -139,6 +140,7 @@ cdef inline Workspace* lay_out_workspace(
     space.buffers = memory + workspace_head(code)
     space.buffer_size = buffer_size
     space.out_of_memory = False
+    space.cut_axes = 0
     for index in range(code.registers):
         space.registers[index] = space.buffers + index * buffer_size
     for index in range(code.inputs):

@@ -3,12 +3,14 @@
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 
 from nnc.runtime.primitives cimport bits_of_double
 
 cdef enum:
     MOST_WORDS = 1024
+    COMMON_RANK = 255  # stands for the common shape
 
 cdef enum Tag:
     # Arrays have tags from 0 up.
@@ -45,17 +47,46 @@ cdef inline void put(Signature* signature, int64_t word) noexcept:
         signature.complete = False
 
 
+cdef inline int64_t array_tag(cnp.ndarray array, int rank) noexcept:
+    return cnp.PyArray_TYPE(array) << 8 | rank
+
+
+cdef inline bint has_shape(cnp.ndarray array, int rank, Py_ssize_t* shape) noexcept:
+    cdef int axis
+    if cnp.PyArray_NDIM(array) != rank:
+        return False
+    for axis in range(rank):
+        if cnp.PyArray_DIM(array, axis) != shape[axis]:
+            return False
+    return True
+
+
+cdef inline bint are_alike_and_tagged(PyObject** values, Py_ssize_t count, int64_t* tags) noexcept:
+    """Whether these are arrays of one shape, for which `put_array` would write just these words."""
+    cdef Py_ssize_t index
+    for index in range(count):
+        if not (
+            cnp.PyArray_CheckExact(<object>values[index])
+            and tags[index] == array_tag(<cnp.ndarray>values[index], COMMON_RANK)
+        ):
+            return False
+        if index and not has_shape(
+            <cnp.ndarray>values[index], cnp.PyArray_NDIM(<cnp.ndarray>values[0]),
+            <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>values[0]),
+        ):
+            return False
+    return count and cnp.PyArray_NDIM(<cnp.ndarray>values[0])
+
+
 cdef inline void put_array(Signature* signature, cnp.ndarray array) noexcept:
     """The first shape of rank 1 and up is the common one; `put_common_shape` writes it last."""
     cdef int rank = cnp.PyArray_NDIM(array), axis
     cdef Py_ssize_t* shape = <Py_ssize_t*>cnp.PyArray_DIMS(array)
-    cdef bint common = rank > 0
+    cdef bint common
     if rank and not signature.common_rank:
         signature.common_rank, signature.common_shape = rank, shape
-    common &= rank == signature.common_rank
-    for axis in range(rank if common else 0):
-        common &= shape[axis] == signature.common_shape[axis]
-    put(signature, cnp.PyArray_TYPE(array) << 8 | (255 if common else rank))
+    common = rank and has_shape(array, signature.common_rank, signature.common_shape)
+    put(signature, array_tag(array, COMMON_RANK if common else rank))
     if rank and not common:
         signature.one_shape = False
         for axis in range(rank):

@@ -1,15 +1,17 @@
 """The element-wise pass: cuts arrays of any layout into tiles that the loops see as blocks."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
+from nnc.runtime.loops cimport Block
 from nnc.runtime.passes cimport (
-    MAX_RANK, STACK_BYTES, Code, Operand, Pass, Port, Scratch, Workspace, array_of, ceil_divide,
-    coalesce, copy_box, element_count, keep_axes, lay_out_workspace, operands_size, release,
-    reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
+    MAX_RANK, STACK_BYTES, Code, Operand, Pass, Port, Scratch, Step, Workspace, array_of,
+    ceil_divide, coalesce, copy_box, element_count, keep_axes, lay_out_workspace, operands_size,
+    release, reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
 )
 from nnc.runtime.primitives cimport enter_default_mode, restore_mode, stream_fence
 from nnc.runtime.threads cimport WORK_PER_TASK, WORK_WORTH_THREADS, launch, workers_for
@@ -43,15 +45,28 @@ cdef struct Job:
     Py_ssize_t workspace_size
 
 
+@cython.final
 cdef class TilePass(Pass):
     """A pass whose outputs all have the full size; inputs broadcast to them."""
+
+    cdef bint is_one_loop  # straight from the inputs to the outputs
 
     def __init__(self, listing):
         super().__init__(listing)
         self.shape_free = not any([port.lacks for port in listing.inputs])
         self.keeps_order = self.shape_free
+        self.is_one_loop = (
+            len(listing.steps) == 1
+            and set(listing.steps[0][2]) == set(range(self.code.inputs + self.code.outputs))
+            and self.code.widest_step <= SMALL_PORTS
+        )
 
     cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
+        if self.is_one_loop and not aliased and call_one_loop(&self.code, inputs, outputs):
+            return 0
+        return self.run_blocks(inputs, outputs, aliased)
+
+    cdef int run_blocks(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
         cdef Job job
         cdef Scratch layout, spaces
         cdef Code* code = &self.code
@@ -112,6 +127,33 @@ cdef inline int rank_of(PyObject* array) noexcept:
     return cnp.PyArray_NDIM(<cnp.ndarray>array)
 
 
+cdef inline bint is_one_block(Code* code, Py_ssize_t length) noexcept:
+    return 0 < length * code.widest_item <= BLOCK_BYTES and length * code.cost < WORK_WORTH_THREADS
+
+
+cdef inline bint call_one_loop(Code* code, PyObject** inputs, PyObject** outputs) except -1:
+    """Small, dense arrays of one size need no workspace. False if these are not such."""
+    cdef char* arguments[SMALL_PORTS]
+    cdef Step* step = code.steps
+    cdef PyObject* array = outputs[code.ports[code.inputs].slot]
+    cdef Block block = Block(element_count(array), step.inputs, 0, False)
+    cdef int index
+    cdef uint64_t mode
+    if not is_one_block(code, block.length):
+        return False
+    for index in range(step.inputs + step.outputs):
+        array = array_of(code, step.registers[index], inputs, outputs)
+        if element_count(array) != block.length or not cnp.PyArray_ISCARRAY_RO(<cnp.ndarray>array):
+            return False
+        arguments[index] = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
+    mode = enter_default_mode()
+    step.function(&block, arguments, arguments + step.inputs)
+    restore_mode(mode)
+    if block.out_of_memory:
+        raise MemoryError
+    return True
+
+
 cdef inline bint run_as_one_block(
     Code* code, PyObject** inputs, PyObject** outputs, bint aliased
 ) except -1:
@@ -125,7 +167,7 @@ cdef inline bint run_as_one_block(
     cdef int index, ports = code.inputs + code.outputs
     cdef uint64_t mode
     cdef char* data
-    if not 0 < buffer_size <= BLOCK_BYTES or length * code.cost >= WORK_WORTH_THREADS:
+    if not is_one_block(code, length):
         return False
     if code.registers == ports and not aliased:
         buffer_size = 0
@@ -144,7 +186,7 @@ cdef inline bint run_as_one_block(
             return False
         data = <char*>cnp.PyArray_DATA(<cnp.ndarray>array)
         if aliased and index < code.inputs:
-            memcpy(space.registers[index], data, size * code.ports[index].itemsize)
+            code.moves.copy_bytes(space.registers[index], data, size * code.ports[index].itemsize)
         else:
             space.registers[index] = data
     mode = enter_default_mode()
@@ -152,7 +194,7 @@ cdef inline bint run_as_one_block(
     restore_mode(mode)
     for index in range(code.inputs, ports):
         if code.ports[index].drain != index:
-            memcpy(
+            code.moves.copy_bytes(
                 space.registers[index], space.registers[code.ports[index].drain],
                 length * code.ports[index].itemsize,
             )
@@ -297,23 +339,23 @@ cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
     cdef Workspace* space = <Workspace*>(job.workspaces + worker * job.workspace_size)
     cdef Py_ssize_t start[MAX_RANK]
     cdef Py_ssize_t extents[MAX_RANK]
-    cdef Py_ssize_t first = task * job.tiles_per_task, rest = first, count, extent, length, _
+    cdef Py_ssize_t first = task * job.tiles_per_task, rest = first, count, length, _
     cdef int axis, index
-    cdef bint reshaped
+    cdef uint64_t cut_axes
     for axis in range(job.rank - 1, -1, -1):
-        start[axis] = extents[axis] = 0
+        start[axis] = 0
         if rest:
             count = ceil_divide(job.shape[axis], job.tile[axis])
             start[axis] = rest % count * job.tile[axis]
             rest //= count
     for _ in range(min(job.tiles_per_task, job.tiles - first)):
-        length, reshaped = 1, False
+        length, cut_axes = 1, 0
         for axis in range(job.rank):
-            extent = min(job.tile[axis], job.shape[axis] - start[axis])
-            reshaped |= extent != extents[axis]
-            extents[axis] = extent
-            length *= extent
-        if reshaped:
+            extents[axis] = min(job.tile[axis], job.shape[axis] - start[axis])
+            cut_axes |= <uint64_t>(extents[axis] < job.tile[axis]) << axis
+            length *= extents[axis]
+        if cut_axes != space.cut_axes:
+            space.cut_axes = cut_axes
             for index in range(job.code.inputs):
                 space.gathered_from[index] = NULL
         run_tile(job, space, start, extents, length)
@@ -384,7 +426,7 @@ cdef inline void run_tile(
         if operand.direct and job.streams:
             code.moves.stream(data, block, length * port.itemsize)
         elif operand.direct:
-            memcpy(data, block, length * port.itemsize)
+            code.moves.copy_bytes(data, block, length * port.itemsize)
         elif operand.swapped:
             # The block may be an input's memory, or drain to another output too.
             block = <char*>memcpy(spare(code, space), block, length * port.itemsize)
