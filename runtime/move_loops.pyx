@@ -263,17 +263,24 @@ cdef inline total plus_three(total so_far, term* above, Py_ssize_t gap) noexcept
     return ((so_far + <total>above[gap]) + <total>above[2 * gap]) + <total>above[3 * gap]
 
 
-cdef inline total sum_leaf(total* _, term* terms, Py_ssize_t length) noexcept nogil:
+cdef inline total sum_leaf(total* _, term* terms, Py_ssize_t length, bint padded) noexcept nogil:
+    """`padded`: there are LANES more terms to read, so that the last group can be a vector."""
     cdef total lanes[LANES]
     cdef Py_ssize_t group, whole = length // LANES
-    cdef int lane
+    cdef int lane, rest = length - whole * LANES
+    cdef total value
     for lane in range(LANES):
         lanes[lane] = <total>-0.0  # the one value that changes no sum, not even that of -0
     for group in range(whole):
         for lane in range(LANES):
             lanes[lane] += <total>terms[group * LANES + lane]
-    for lane in range(length - whole * LANES):
-        lanes[lane] += <total>terms[whole * LANES + lane]
+    if padded:
+        for lane in range(LANES):
+            value = <total>terms[whole * LANES + lane]
+            lanes[lane] += value if lane < rest else <total>-0.0
+    else:
+        for lane in range(rest):
+            lanes[lane] += <total>terms[whole * LANES + lane]
     for lane in range(8):
         lanes[lane] += lanes[lane + 8]
     for lane in range(4):
@@ -291,12 +298,16 @@ cdef inline void prefetch_leaf(term* terms) noexcept nogil:
 cdef void sum_rows(total* totals, term* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil:
     cdef total leaves[MOST_LEAVES]
     cdef Py_ssize_t row, leaf, gap, count = (length + LEAF - 1) // LEAF
+    cdef term* last
     for row in range(rows):
         for leaf in range(length // LEAF):
             prefetch_leaf(terms + leaf * LEAF)
-            leaves[leaf] = sum_leaf(totals, terms + leaf * LEAF, LEAF)
-        if length % LEAF:
-            leaves[count - 1] = sum_leaf(totals, terms + (count - 1) * LEAF, length % LEAF)
+            leaves[leaf] = sum_leaf(totals, terms + leaf * LEAF, LEAF, False)
+        last = terms + (count - 1) * LEAF
+        if length % LEAF and (rows - 1 - row) * length >= LANES:
+            leaves[count - 1] = sum_leaf(totals, last, length % LEAF, True)
+        elif length % LEAF:
+            leaves[count - 1] = sum_leaf(totals, last, length % LEAF, False)
         gap = 1
         while gap < count:
             leaf = 0

@@ -21,7 +21,6 @@ from nnc.runtime.threads cimport WORK_PER_TASK, launch, workers_for
 cdef enum:
     TOTAL_SIZE = 8      # totals are float64 or uint64
     SMALLEST_TILE = 96
-    SHORT_ROW = 64
     WIDE = 128          # from this many columns, a tile is one term of each
     MOST_COLUMNS = 1024
     MOST_PARTS = 64
@@ -116,7 +115,7 @@ cdef class SumPass(Pass):
         for axis in range(job.kept):
             work *= job.shape[axis]
         workers = workers_for(work, self.threaded)
-        choose_tile(job)
+        choose_tile(job, workers)
         share_out(job, workers, work)
         buffer_size = whole_lines(job.rows * job.columns * TOTAL_SIZE)
         totals_size = (code.outputs * job.lines + 2) * job.line
@@ -188,22 +187,20 @@ cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape, uint64_t summed) noe
     return True
 
 
-cdef void choose_tile(Job* job) noexcept nogil:
+cdef void choose_tile(Job* job, int workers) noexcept nogil:
     cdef Py_ssize_t width = job.shape[job.kept - 1], terms = max(job.terms, 1), pushes
     cdef Py_ssize_t room = LONGEST_ROW if not job.code.step_count else LONGEST_ROW // 4
     cdef int axis
     while room > LEAF and room * job.code.registers * TOTAL_SIZE > MOST_BUFFER_BYTES:
         room //= 2
-    if job.along_rows and terms < SHORT_ROW <= width:
-        # Folding the lanes of a short row costs more than transposing a block of them.
-        job.along_rows, job.rows, pushes = False, terms, 1
-        job.columns = min(width, SHORT_ROW)
-    elif job.along_rows:
+    if job.along_rows:
         job.rows = min(terms, room)
         job.columns = min(width, room // job.rows)
         pushes = ceil_divide(terms, job.rows)
     else:
         job.columns = min(width, room, MOST_COLUMNS)
+        if terms <= LEAF:  # too few to cut into parts, so threads share the columns
+            job.columns = min(job.columns, max(ceil_divide(width, workers), WIDE))
         job.rows = 1 if job.columns >= WIDE else LEAF
         while job.rows > LANES and job.rows * job.columns > room:
             job.rows //= 2

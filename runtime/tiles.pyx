@@ -256,6 +256,8 @@ cdef bint rows_are_apart(Job* job) noexcept nogil:
     cdef Py_ssize_t* strides
     for index in range(job.code.inputs + job.code.outputs if last else 0):
         strides = job.operands[index].strides
+        if not strides[last] and job.code.ports[index].needs_fill:
+            continue
         if strides[last - 1] not in (0, strides[last] * job.shape[last]):
             return True
     return False
