@@ -1,8 +1,6 @@
 """`validate` and its result. Compiled, since graph builders call it for every node."""
 
 cimport cython
-from cpython.dict cimport PyDict_GetItem
-from cpython.ref cimport PyObject
 
 from nnc.registry.catalog import DEFAULT, get_command
 from nnc.registry.masks import MAX_SLOTS, bits, checked_mask
@@ -58,9 +56,9 @@ cdef inline object as_mask(value, command, str side):
 
 def validate(command, inputs, outputs, *, arity=None):
     """Hold a pair of masks against a command's rule. `arity` also demands that operand count."""
-    cdef PyObject* known = PyDict_GetItem(by_name, command)
+    known = by_name.get(command) if type(command) is str else None
     cdef Verdict verdict = Verdict.__new__(Verdict)
-    verdict.command = record = <object>known if known else get_command(command)
+    verdict.command = record = get_command(command) if known is None else known
     verdict.inputs = as_mask(inputs, record, "inputs")
     verdict.outputs = as_mask(outputs, record, "outputs")
     verdict.arity = None if arity is None else record.checked_arity(arity)

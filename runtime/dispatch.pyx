@@ -192,9 +192,10 @@ cdef inline bint describe(
 
 
 cdef Dispatcher dispatcher_for(command):
-    cdef PyObject* found = PyDict_GetItem(dispatchers, command)
-    if found:
-        return <Dispatcher>found
+    try:
+        return <Dispatcher>dispatchers[command]
+    except (KeyError, TypeError):
+        pass
     record = get_command(command)
     if len(dispatchers) >= MOST_DISPATCHERS:
         dispatchers.clear()
