@@ -94,6 +94,11 @@ def _import_file(path: str) -> None:
     spec = spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
         raise click.BadParameter(f"{path!r} is no .py file", param_hint="--load")
+    loaded = getattr(sys.modules.get(name), "__file__", None)
+    if loaded and os.path.realpath(loaded) == os.path.realpath(path):
+        return  # a second run would declare its commands again
+    # It may import its neighbours, as a script does. Last, so that they hide none of nnc's imports.
+    sys.path.append(os.path.dirname(os.path.realpath(path)))
     module = module_from_spec(spec)
     sys.modules.setdefault(name, module)
     spec.loader.exec_module(module)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import nnc
-from nnc.cli.failures import FAILED
+from nnc.cli.failures import FAILED, unwound_by_termination
 from nnc.cli.options import command_argument, param_option
 from nnc.cli.output import echo_json, echo_lines, json_option, table
 from nnc.cli.probe import backend_option, dtype_option
@@ -62,7 +62,8 @@ def command(
     record = nnc.get_command(name)
     if plot is not None and not plot.lower().endswith(".png"):
         raise click.BadParameter("the name must end in .png", param_hint="--plot")
-    with ExitStack() as stack:
+    # A probe has a process group of its own, so no signal meant for this one reaches it.
+    with unwound_by_termination(), ExitStack() as stack:
         watchers = [_progress(stack)] if options["exhaustive"] or sys.stderr.isatty() else []
         if plot:
             # A path that cannot be written is refused before the long part.

@@ -70,6 +70,36 @@ def killed_by_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@contextmanager
+def unwound_by_termination() -> Iterator[None]:
+    """Let SIGTERM and SIGHUP end the process only after the block has cleaned up."""
+    import signal  # `nnc validate` needs neither
+    import threading
+
+    received = []
+
+    def unwind(number: int, _frame: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # `timeout` signals twice, and the second would stop the cleaning
+            raise SystemExit(128 + number)
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    fatal = [
+        number
+        for number in (signal.SIGTERM, signal.SIGHUP)
+        if in_main_thread and signal.getsignal(number) is signal.SIG_DFL
+    ]
+    for number in fatal:
+        signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
 def drop_unwritable_output() -> None:
     """Keep Python from reporting, as it exits, a failed write that has been reported already."""
     try:

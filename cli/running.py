@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 import nnc
-from nnc.cli.failures import killed_by_interrupt
+from nnc.cli.failures import killed_by_interrupt, unwound_by_termination
 from nnc.cli.literals import is_none
 from nnc.cli.npy import write_npy
 from nnc.cli.options import find_command
@@ -104,7 +104,8 @@ def _results(
 
 def deliver(results: Sequence[Result], as_json: bool) -> None:
     """Write the results that have a file, and print the others."""
-    write_npy([(path, array) for _, array, path in results if path is not None])
+    with unwound_by_termination():
+        write_npy([(path, array) for _, array, path in results if path is not None])
     if as_json:
         echo_json({"outputs": {name: tensor_report(array, path) for name, array, path in results}})
         return

@@ -33,6 +33,7 @@ def sort_call(
     if outputs and mask is not None:
         raise nnc.ArgumentError("-o says which outputs to make, so --outputs cannot go with it")
     try:
+        _refuse_bare_params(command, inputs)
         arity = 0 if mask is None else arity_of_mask(mask, command.outputs, "--outputs")
         for texts, slots in (inputs, command.inputs), (outputs, command.outputs):
             named = arity_of_names((text.partition("=")[0] for text in texts if "=" in text), slots)
@@ -49,6 +50,12 @@ def sort_call(
         )
     except nnc.Error as error:
         raise command.blame(error) from None
+
+
+def _refuse_bare_params(command: nnc.Command, texts: Sequence[str]) -> None:
+    for name, equals, _ in (text.partition("=") for text in texts):
+        if equals and name in command.params and name not in command.inputs.names():
+            raise nnc.ArgumentError(f"{name} is a parameter; give it as --param {name}=VALUE")
 
 
 def assign(texts: Sequence[str], names: Sequence[str], side: str) -> list[str | None]:

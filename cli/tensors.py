@@ -30,7 +30,14 @@ def read_operand(text: str | None, dtype: str | None = None) -> Any:
     is_list = text.lstrip().startswith(("[", "(")) and not text.lower().endswith(".npy")
     if is_list or read_number(text) is not None:
         return read_numbers(text) if dtype is None else _typed(text, dtype)
-    return read_npy(text)
+    try:
+        return read_npy(text)
+    except FileNotFoundError:
+        if "/" in text or text.lower().endswith(".npy"):
+            raise
+        raise nnc.ArgumentError(
+            f"{excerpt(text)} is no file, and no literal such as 2.5, [1,2] or float32:[1,2]"
+        ) from None
 
 
 def _typed(text: str, dtype: str) -> NDArray[Any]:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from keyword import iskeyword
 from typing import Any
 
 import attrs
@@ -131,6 +132,8 @@ def _command_source(command: Command) -> tuple[str, str]:
     importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is command
     if command.registry.is_default and (module.startswith("nnc.") or not importable):
         return repr(command.name), ""
+    if importable and not all(x.isidentifier() and not iskeyword(x) for x in module.split(".")):
+        return name, f"{name} = __import__({module!r}, fromlist=[{name!r}]).{name}"
     if importable:
         return name, f"from {module} import {name}"
     return name, f"# {name} is declared at {command.origin!r}"

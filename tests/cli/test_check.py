@@ -56,6 +56,14 @@ def test_a_failure_prints_an_example_that_fails_in_a_new_process(tmp_path):
     assert run_python(script, cwd=tmp_path).strip() in heading.split("inplace: ")
 
 
+@pytest.mark.parametrize("file", ["my-commands.py", "2nd.py", "lambda.py"])
+def test_the_example_runs_though_no_import_statement_can_name_the_file(file, tmp_path):
+    (tmp_path / file).write_text(DECLARATIONS)
+    heading, example = run_nnc("--load", file, "check", "total", cwd=tmp_path).stdout.split("\n", 1)
+    script = f"try: exec({example!r})\nexcept AssertionError as error: print(error)"
+    assert run_python(script, cwd=tmp_path).strip() in heading.split("inplace: ")
+
+
 def test_an_unknown_name_gets_a_suggestion():
     assert "did you mean 'ewdiv'" in call("check ewdivv", 2)
 

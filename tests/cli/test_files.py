@@ -162,6 +162,14 @@ def test_a_kill_while_writing_leaves_the_old_file_whole():
     assert Path("x.npy").read_bytes() == saved(MATRIX)
 
 
+def test_termination_while_writing_leaves_only_the_old_file():
+    Path("dying.py").write_text("import os\nos.fsync = lambda _: os.kill(os.getpid(), 15)\n")
+    done = run_nnc("--load", "dying.py", "run", "ewneg", "x.npy", "-o", "x.npy")
+    assert done.returncode == -signal.SIGTERM
+    assert Path("x.npy").read_bytes() == saved(MATRIX)
+    assert not list(Path().glob(".nnc-*"))
+
+
 def test_ctrl_c_while_writing_leaves_only_the_old_file(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: signal.default_int_handler(signal.SIGINT, None))
     call("run ewneg x.npy -o x.npy", 130)

@@ -65,6 +65,27 @@ def test_an_error_in_a_users_kernel_is_a_message(tmp_path):
     assert "mine.py" in traced.stderr
 
 
+def test_a_loaded_file_imports_its_neighbours_and_each_runs_once(tmp_path):
+    path = command_file(tmp_path, "outputs[0][...] = 7")
+    (tmp_path / "first.py").write_text("import mine")
+    done = run_nnc("--load", tmp_path / "first.py", "--load", path, "run", "mine", "1")
+    assert (done.stderr, done.returncode) == ("", 0)
+
+
+@pytest.mark.parametrize("name", ["TERM", "HUP"])
+def test_terminating_an_audit_ends_its_probe(name, tmp_path):
+    probe = f"sh -c 'echo $$ > pid; sleep 0.2; kill -{name} $PPID; exec sleep 20'"
+    number = signal.Signals[f"SIG{name}"]
+    done = run_nnc(
+        *("audit", "ewneg", "--samples", "64", "--probe", probe),
+        cwd=tmp_path,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    assert (done.returncode, done.stderr) == (-number, "")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
 def test_a_result_too_large_for_memory_is_a_message():
     output = call("run broadcast_to 1.0 --param shape=1073741824,536870912", 1)
     assert output.startswith("Error: out of memory")
