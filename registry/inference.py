@@ -101,7 +101,7 @@ def backward_from_gradient(inputs: SlotSpecs, outputs: SlotSpecs, **_: Any) -> l
 ALIKE_FOR_ANY_SHAPE = frozenset(
     {forward_from_inputs, float_from_inputs, backward_from_inputs, backward_from_gradient}
 )
-"""These decide the same for inputs of one shape, whatever that shape is."""
+"""These decide the same at any sizes, given which axes are 1 and that the rest agree."""
 
 
 def gradient_specs(inputs: SlotSpecs, outputs: SlotSpecs, fallback: Shape) -> list[TensorSpec]:

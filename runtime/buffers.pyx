@@ -15,6 +15,8 @@ from libc.stdint cimport uintptr_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memmove
 
+from nnc.runtime.primitives cimport CACHE_LINE
+
 import numpy as np
 
 from nnc.registry.errors import ArgumentError, LimitError, OutOfMemoryError
@@ -48,7 +50,6 @@ cdef extern from *:
 
 cdef enum:
     SMALLEST_CACHED = 512  # below this, Python's own allocator is quicker
-    CACHE_LINE = 64
     PAGE = 4096
     HUGE_PAGES_FROM = 4 << 20
     MOST_BLOCKS = 128

@@ -6,8 +6,8 @@ from libc.string cimport memcpy
 
 from nnc.runtime.loops cimport LANES, LEAF, MOST_LEAVES, MoveTable, Plane
 from nnc.runtime.primitives cimport (
-    HAS_INTERLEAVE, STREAM_BYTES, Vector, barrier, interleave_high, interleave_low, prefetch,
-    stream,
+    CACHE_LINE, HAS_INTERLEAVE, STREAM_BYTES, Vector, barrier, interleave_high, interleave_low,
+    prefetch, stream,
 )
 
 ctypedef fused item:
@@ -27,7 +27,6 @@ ctypedef fused total:
 
 cdef enum:
     SHORT_ROW = 8
-    CACHE_LINE = 64
     PREFETCH_BYTES = 2048
     LONGEST_MEMCPY = 2048
 

@@ -9,6 +9,7 @@ from nnc.runtime.runners cimport Runner
 cdef enum:
     MAX_RANK = 64
     STACK_BYTES = 16 << 10
+    MOST_BUFFER_BYTES = 4 << 20  # of one thread's registers
 
 cdef struct Step:
     loop_t function
@@ -106,6 +107,14 @@ cdef inline Py_ssize_t element_count(PyObject* array) noexcept:
     for axis in range(cnp.PyArray_NDIM(<cnp.ndarray>array)):
         count *= cnp.PyArray_DIM(<cnp.ndarray>array, axis)
     return count
+
+
+cdef inline char* corner(Operand* operand, Py_ssize_t* start, int axes) noexcept nogil:
+    cdef char* data = operand.data
+    cdef int axis
+    for axis in range(axes):
+        data += start[axis] * operand.strides[axis]
+    return data
 
 
 cdef inline char* reserve(Scratch* scratch, Py_ssize_t size) except NULL:

@@ -31,6 +31,9 @@ cdef extern from "primitives.h" nogil:
     int64_t atomic_exchange "nnc_exchange"(int64_t* address, int64_t value)
     int64_t atomic_add "nnc_fetch_add"(int64_t* address, int64_t value)
 
+cdef enum:
+    CACHE_LINE = 64
+
 
 cdef inline uint64_t enter_default_mode() noexcept nogil:
     """Round to nearest and keep subnormals, whatever another library has set."""

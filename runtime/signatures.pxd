@@ -48,7 +48,8 @@ cdef inline void put(Signature* signature, int64_t word) noexcept:
 
 
 cdef inline int64_t array_tag(cnp.ndarray array, int rank) noexcept:
-    return cnp.PyArray_TYPE(array) << 8 | rank
+    # NumPy numbers the dtypes that users define in its new style -1.
+    return (cnp.PyArray_TYPE(array) + 1) << 8 | rank
 
 
 cdef inline bint has_shape(cnp.ndarray array, int rank, Py_ssize_t* shape) noexcept:

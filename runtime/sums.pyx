@@ -12,9 +12,9 @@ from libc.string cimport memcpy, memset
 
 from nnc.runtime.loops cimport LANES, LEAF, LONGEST_ROW, Block, Loop, Plane, Summer, loop_t
 from nnc.runtime.passes cimport (
-    MAX_RANK, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce, copy_box, keep_axes,
-    lay_out_workspace, operands_size, release, reserve, run_steps, sort_by_stride, whole_lines,
-    workspace_head, zeros,
+    MAX_RANK, MOST_BUFFER_BYTES, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce,
+    copy_box, corner, keep_axes, lay_out_workspace, operands_size, release, reserve, run_steps,
+    sort_by_stride, whole_lines, workspace_head, zeros,
 )
 from nnc.runtime.threads cimport WORK_PER_TASK, launch, workers_for
 
@@ -25,7 +25,6 @@ cdef enum:
     MOST_COLUMNS = 1024
     MOST_PARTS = 64
     MOST_CASTS = 2
-    MOST_BUFFER_BYTES = 4 << 20
 
 cdef struct Ending:
     Summer* terms
@@ -271,14 +270,6 @@ cdef Py_ssize_t locate(Job* job, Py_ssize_t tile, Py_ssize_t* start) noexcept no
         start[axis] = tile % job.shape[axis]
         tile //= job.shape[axis]
     return min(job.columns, job.shape[last] - start[last])
-
-
-cdef inline char* corner(Operand* operand, Py_ssize_t* start, int axes) noexcept nogil:
-    cdef char* data = operand.data
-    cdef int axis
-    for axis in range(axes):
-        data += start[axis] * operand.strides[axis]
-    return data
 
 
 cdef inline void seek(Job* job, Py_ssize_t* start, Py_ssize_t term) noexcept nogil:

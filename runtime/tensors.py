@@ -67,6 +67,8 @@ def _from_sequence(value: Any) -> Array:
     except (ValueError, RuntimeError, TypeError) as error:
         if "maximum number of dimension" in str(error):
             raise LimitError(f"the list is nested past the limit of rank {MAX_RANK}") from None
+        if "inhomogeneous" in str(error):
+            raise ShapeError("the list is no tensor: its rows differ in length") from None
         raise ShapeError(f"the list is no tensor: {error}") from None
 
 
@@ -76,10 +78,8 @@ def _from_dlpack(tensor: Any) -> Array:
     # DLPack exports the memory of a lazily negated tensor, without the sign.
     if getattr(tensor, "is_neg", bool)():
         raise TensorError("the tensor is a lazily negated view; pass its .resolve_neg()")
-    if getattr(tensor, "_is_zerotensor", bool)():
-        raise TensorError("the tensor is a lazy zero with no memory; pass torch.zeros of its shape")
     try:
-        return np.from_dlpack(tensor)
+        array = np.from_dlpack(tensor)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         dtype = getattr(tensor, "dtype", "unknown")
         if "bfloat16" in str(dtype):
@@ -88,3 +88,10 @@ def _from_dlpack(tensor: Any) -> Array:
                 "pass t.view(torch.int16).numpy().view(ml_dtypes.bfloat16)"
             ) from None
         raise TensorError(f"DLPack cannot share this {dtype} tensor on the CPU: {error}") from None
+    # For a null data pointer, NumPy allocates memory and leaves it uninitialised.
+    if array.size and array.flags.owndata:
+        raise TensorError(
+            f"this {type(tensor).__name__} has no memory of its own, as a masked, fake, traced "
+            "or lazy zero tensor has none; pass a plain tensor"
+        )
+    return array

@@ -225,7 +225,7 @@ def set_threads(count) -> None:
 
 
 def _default_threads():
-    # OpenMP allows a list, of which the first is the outer level, and ignores other values.
+    # OpenMP allows a list, whose first is the outer level, and leaves bad values to us.
     first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if first.isdecimal() and int(first):
         return int(first)

@@ -9,11 +9,11 @@ from libc.string cimport memcpy
 
 from nnc.runtime.loops cimport Block
 from nnc.runtime.passes cimport (
-    MAX_RANK, STACK_BYTES, Code, Operand, Pass, Port, Scratch, Step, Workspace, array_of,
-    ceil_divide, coalesce, copy_box, element_count, keep_axes, lay_out_workspace, operands_size,
-    release, reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
+    MAX_RANK, MOST_BUFFER_BYTES, STACK_BYTES, Code, Operand, Pass, Port, Scratch, Step, Workspace,
+    array_of, ceil_divide, coalesce, copy_box, corner, element_count, keep_axes, lay_out_workspace,
+    operands_size, release, reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
 )
-from nnc.runtime.primitives cimport enter_default_mode, restore_mode, stream_fence
+from nnc.runtime.primitives cimport CACHE_LINE, enter_default_mode, restore_mode, stream_fence
 from nnc.runtime.threads cimport WORK_PER_TASK, WORK_WORTH_THREADS, launch, workers_for
 
 cnp.import_array()
@@ -23,11 +23,9 @@ cdef enum:
     SHORTEST_BLOCK_BYTES = 2048     # below this, calling the loops costs more than cache misses
     FEW_STEPS = 2
     LONG_RUN_BYTES = 16 << 10
-    MOST_BUFFER_BYTES = 4 << 20
     SMALL_TILE = 256
     LONG_ROW = 256
     CROSSING_TILE = 16384
-    CACHE_LINE = 64
     SMALL_PORTS = 128
     STREAM_FROM_BYTES = 96 << 20    # outputs that no cache will hold are written past it
 
@@ -368,14 +366,6 @@ cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
             start[axis] = 0
 
 
-cdef inline char* corner(Job* job, int index, Py_ssize_t* start) noexcept nogil:
-    cdef char* data = job.operands[index].data
-    cdef int axis
-    for axis in range(job.rank):
-        data += start[axis] * job.operands[index].strides[axis]
-    return data
-
-
 cdef void exchange(
     Job* job, int index, Py_ssize_t* extents, char* data, char* block
 ) noexcept nogil:
@@ -405,7 +395,7 @@ cdef inline void run_tile(
     cdef bint stale = not job.repeats, in_buffers = job.streams or job.repeats
     for index in range(code.inputs):
         operand = job.operands + index
-        data = corner(job, index, start)
+        data = corner(operand, start, job.rank)
         if space.gathered_from[index] == data:
             continue  # a broadcast tile is often there already
         space.gathered_from[index], stale = data, True
@@ -417,14 +407,14 @@ cdef inline void run_tile(
                 code.moves.swap_bytes(space.registers[index], length, code.ports[index].itemsize)
     for index in range(code.inputs, code.inputs + code.outputs):
         if job.operands[index].direct and not in_buffers and code.ports[index].drain == index:
-            space.registers[index] = corner(job, index, start)
+            space.registers[index] = corner(job.operands + index, start, job.rank)
     if stale:
         run_steps(code, job.operands, space, length)
     for index in range(code.inputs, code.inputs + code.outputs):
         operand, port = job.operands + index, code.ports + index
         if operand.direct and not in_buffers and port.drain == index:
             continue
-        data, block = corner(job, index, start), space.registers[port.drain]
+        data, block = corner(operand, start, job.rank), space.registers[port.drain]
         if operand.direct and job.streams:
             code.moves.stream(data, block, length * port.itemsize)
         elif operand.direct:

@@ -13,7 +13,7 @@ from nnc.commands.ew.arithmetic cimport (
 )
 from nnc.runtime.buffers cimport new_array
 from nnc.runtime.loops cimport number
-from nnc.runtime.primitives cimport atomic_store, prefetch
+from nnc.runtime.primitives cimport CACHE_LINE, atomic_store, prefetch
 from nnc.runtime.runners cimport Runner
 from nnc.runtime.threads cimport launch, workers_for
 
@@ -26,7 +26,6 @@ ctypedef fused index_t:
 cdef enum:
     SHORT_ROW = 8
     LOOK_AHEAD = 16
-    CACHE_LINE = 64
     CHECKED_AT_ONCE = 1 << 14
     BATCH = 512
     CACHED = 1 << 20

@@ -183,3 +183,11 @@ def test_bfloat16_needs_no_import_by_the_caller():
         answer = y.dtype.name, float(nnc.ewsum(y, 0.5))
     """
     assert answer_of(code) == ["bfloat16", 3.5]
+
+
+def test_a_user_defined_dtype_is_not_taken_for_an_absent_slot():
+    b = np.array([2.0, 2.0])
+    scaled = b.view(np._core._multiarray_umath._get_sfloat_dtype()(1.0))
+    assert nnc.ewdiv(None, b).tolist() == [0.5, 0.5]
+    with pytest.raises(nnc.DTypeError):
+        nnc.ewdiv(scaled, b)

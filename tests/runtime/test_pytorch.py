@@ -62,9 +62,15 @@ def test_tensors_that_cannot_be_shared_are_refused(make, pattern):
         nnc.ewneg(np.ones(2, np.float32), out=make())
 
 
-def test_a_zero_tensor_without_memory_is_refused():
-    with pytest.raises(nnc.TensorError, match="ewneg_forward: input x"):
-        nnc.ewneg(torch._efficientzerotensor(300))
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors", "ignore:.*data pointer")
+def test_tensors_without_memory_are_refused():
+    t = torch.arange(5.0)
+    for empty in (torch._efficientzerotensor(5), torch.masked.masked_tensor(t, t > 1)):
+        with pytest.raises(nnc.TensorError, match=r"input x: .* no memory"):
+            nnc.ewneg(empty)
+        with pytest.raises(nnc.TensorError, match=r"output y: .* no memory"):
+            nnc.ewneg(t, out=empty)
+    assert nnc.ewneg(torch.empty(0)).shape == (0,)
 
 
 def test_the_advice_for_bfloat16_works():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import nnc
@@ -86,5 +86,5 @@ def test_operands_keep_to_a_domain(dtype, domain, whole, data):
 def test_the_whole_range_has_special_values(kind):
     arrays = strategies.operands(nnc.TensorSpec((8,), "float32"), whole_range=True)
     with np.errstate(invalid="ignore"):
-        quick = settings(max_examples=500, phases=["generate"])
+        quick = settings(max_examples=500, phases=[Phase.generate])
         assert kind(find(arrays, lambda x: kind(x).any(), settings=quick)).any()
