@@ -78,14 +78,14 @@ def _calls() -> Iterator[str]:
     command, schema = nnc.get_command("ewdiv"), onnx.defs.get_schema("Div")
     kind = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, ["n", 2])
     types = {"a": kind, "b": kind}
-    for name, count, rows in (
-        ("equal shapes, new each time", 5000, "n"),
-        ("a broadcast seen before", 1, 1),
-        ("a new broadcast each time", 5000, 1),
+    widths = range(2, 5000)
+    for name, calls in (
+        ("equal shapes, new each time", [[("n", w), ("n", w)] for w in widths]),
+        ("a broadcast seen before", [[("n", 2), (1, 2)]]),
+        ("a new broadcast each time", [[("n", w), (1, w)] for w in widths]),
+        ("a new broadcast of both inputs each time", [[("n", 1), (1, w)] for w in widths]),
     ):
-        specs = itertools.cycle(
-            [[nnc.TensorSpec((n, 2 + i), "float32") for n in ("n", rows)] for i in range(count)]
-        )
+        specs = itertools.cycle([[nnc.TensorSpec(s, "float32") for s in call] for call in calls])
         yield _duel(
             f"`cmd.tensor_auto`, {name}",
             lambda: command.tensor_auto(next(specs)),  # noqa: B023
