@@ -2,24 +2,36 @@
 
 import gc
 import statistics
+import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import repeat
+from pathlib import Path
 
 SAMPLE_SECONDS = 0.002
 LONG_SECONDS = 0.1
-SETTLED_SECONDS = 0.002
-MOST_SETTLING_SECONDS = 0.5
+POLLING_SECONDS = 0.001
+MOST_SETTLING_SECONDS = 10
+
+
+def _another_thread_runs() -> bool:
+    """By Linux's thread states. CPU time would miss a spin that is shorter than a clock tick."""
+    for task in Path("/proc/self/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # the thread has ended
+            state = (task / "stat").read_text().rpartition(")")[2].split()[0]
+            if state == "R" and int(task.name) != threading.get_native_id():
+                return True
+    return False
 
 
 def settle() -> None:
     """Wait until no thread of this process spins, as OpenMP's do for a while after a call."""
     deadline = time.perf_counter() + MOST_SETTLING_SECONDS
-    while time.perf_counter() < deadline:
-        used = time.process_time()
-        time.sleep(SETTLED_SECONDS)
-        if time.process_time() - used < SETTLED_SECONDS / 4:
-            return
+    while _another_thread_runs():
+        if time.perf_counter() > deadline:
+            raise TimeoutError("another thread is still busy, and would skew the timings")
+        time.sleep(POLLING_SECONDS)
 
 
 def _time(call: Callable[[], object], count: int) -> float:
