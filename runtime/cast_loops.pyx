@@ -5,11 +5,9 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 
-from nnc.runtime.halves cimport bfloat_of_float, float_of_bfloat, float_of_half, half_of_float
+from nnc.runtime.halves cimport bfloat_of_float, float_of_bfloat, floats_of_halves, halves_of_floats
 from nnc.runtime.loops cimport Block, name_of, number, publish
-from nnc.runtime.primitives cimport (
-    HAS_HALF, bits_of_float, float_of_bits, narrow_halves, widen_halves,
-)
+from nnc.runtime.primitives cimport bits_of_float, float_of_bits
 
 ctypedef fused source_t:
     float
@@ -48,23 +46,11 @@ cdef void round_to_odd(Block* block, double** inputs, float** outputs) noexcept 
 
 
 cdef void widen_float16(Block* block, uint16_t** inputs, float** outputs) noexcept nogil:
-    cdef uint16_t* x = inputs[0]
-    cdef float* y = outputs[0]
-    cdef Py_ssize_t i, n = block.length, vectors = n // 8 if HAS_HALF else 0
-    for i in range(vectors):
-        widen_halves(y + 8 * i, x + 8 * i)
-    for i in range(8 * vectors, n):
-        y[i] = float_of_half(x[i])
+    floats_of_halves(outputs[0], inputs[0], block.length)
 
 
 cdef void narrow_float16(Block* block, float** inputs, uint16_t** outputs) noexcept nogil:
-    cdef float* x = inputs[0]
-    cdef uint16_t* y = outputs[0]
-    cdef Py_ssize_t i, n = block.length, vectors = n // 8 if HAS_HALF else 0
-    for i in range(vectors):
-        narrow_halves(y + 8 * i, x + 8 * i)
-    for i in range(8 * vectors, n):
-        y[i] = half_of_float(x[i])
+    halves_of_floats(outputs[0], inputs[0], block.length)
 
 
 cdef void widen_bfloat16(Block* block, uint16_t** inputs, float** outputs) noexcept nogil:

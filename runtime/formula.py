@@ -44,8 +44,8 @@ class Ops:
         operands = tuple([steps.cast(value, dtype) for value in inputs])
         if widening := self._loops.get((name, f"float32 to {dtype}")):
             narrow = tuple(map(steps.narrowest, operands))
-            if all(steps.dtypes[value] == "float32" for value in narrow):
-                loop, operands = widening, narrow
+            if all(steps.dtypes[value] != dtype for value in narrow):
+                loop, operands = widening, tuple([steps.cast(v, "float32") for v in narrow])
         first = steps.apply(loop, operands, dtype, results)
         return range(first, first + results)
 

@@ -3,7 +3,9 @@
 from libc.math cimport fabsf
 from libc.stdint cimport int32_t, uint16_t, uint32_t
 
-from nnc.runtime.primitives cimport bits_of_float, float_of_bits
+from nnc.runtime.primitives cimport (
+    HALF_LANES, bits_of_float, float_of_bits, narrow_halves, widen_halves,
+)
 
 cdef enum:
     FLOAT_INFINITY = 0x7f800000
@@ -12,6 +14,12 @@ cdef enum:
     EXPONENT_SHIFT = (127 - 15) << 23  # between the exponent biases of float32 and float16
     SMALLEST_NORMAL_HALF = (127 - 14) << 23
     HALF_OVERFLOW = (127 + 16) << 23
+
+cdef struct Float16:
+    uint16_t bits
+
+cdef struct BFloat16:
+    uint16_t bits
 
 
 cdef inline float float_of_half(uint32_t half) noexcept nogil:
@@ -38,6 +46,33 @@ cdef inline uint16_t half_of_float(float value) noexcept nogil:
     if magnitude >= HALF_OVERFLOW:
         half = HALF_QUIET_NAN if magnitude > FLOAT_INFINITY else HALF_INFINITY
     return <uint16_t>(half | bits_of_float(value) >> 16 & 0x8000U)
+
+
+cdef inline bint fills_a_vector(Py_ssize_t count) noexcept nogil:
+    """If so, the last vector can overlap the one before, and no value is left over."""
+    return 0 < HALF_LANES <= count
+
+
+cdef inline void floats_of_halves(float* floats, uint16_t* halves, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    if fills_a_vector(count):
+        for i in range((count - 1) // max(HALF_LANES, 1)):
+            widen_halves(floats + i * HALF_LANES, halves + i * HALF_LANES)
+        widen_halves(floats + count - HALF_LANES, halves + count - HALF_LANES)
+    else:
+        for i in range(count):
+            floats[i] = float_of_half(halves[i])
+
+
+cdef inline void halves_of_floats(uint16_t* halves, float* floats, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    if fills_a_vector(count):
+        for i in range((count - 1) // max(HALF_LANES, 1)):
+            narrow_halves(halves + i * HALF_LANES, floats + i * HALF_LANES)
+        narrow_halves(halves + count - HALF_LANES, floats + count - HALF_LANES)
+    else:
+        for i in range(count):
+            halves[i] = half_of_float(floats[i])
 
 
 cdef inline float float_of_bfloat(uint32_t bits) noexcept nogil:

@@ -37,14 +37,20 @@ cdef enum:
     MOST_LEAVES = 16
     LONGEST_ROW = MOST_LEAVES * LEAF
 
+# Adds `rows` rows of terms, `step` bytes apart, to the totals; `fresh` ones start at the first.
+ctypedef void (*add_rows_t)(
+    char* totals, char* terms, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t step, bint fresh
+) noexcept nogil
+
+# totals[i] = the sum of row i, each of `length` terms, at most LONGEST_ROW.
+ctypedef void (*sum_rows_t)(
+    char* totals, char* terms, Py_ssize_t rows, Py_ssize_t length
+) noexcept nogil
+
 cdef struct Summer:
     int term_size
-    # Adds `rows` rows of terms, `step` bytes apart, to the totals; `fresh` ones start at the first.
-    void (*add_rows)(
-        char* totals, char* terms, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t step, bint fresh
-    ) noexcept nogil
-    # totals[i] = the sum of row i, each of `length` terms, at most LONGEST_ROW.
-    void (*sum_rows)(char* totals, char* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil
+    add_rows_t add_rows
+    sum_rows_t sum_rows
 
 cdef struct Moves:
     void (*copy)(
@@ -53,9 +59,6 @@ cdef struct Moves:
     void (*copy_bytes)(char* target, char* source, Py_ssize_t size) noexcept nogil
     void (*stream)(char* target, char* source, Py_ssize_t size) noexcept nogil
     void (*swap_bytes)(char* data, Py_ssize_t length, int itemsize) noexcept nogil
-    Summer sum_float32
-    Summer sum_float64
-    Summer sum_integers
 
 
 cdef class Loop:
@@ -68,6 +71,10 @@ cdef class Loop:
 
 cdef class MoveTable:
     cdef Moves moves
+
+
+cdef class SumLoops:
+    cdef Summer summer
 
 
 cdef publish(dict table, str name, str dtype, void* function, int cost, bint takes_uniform=*)

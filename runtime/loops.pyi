@@ -3,3 +3,5 @@ class Loop:
     cost: int
     takes_uniform: bool
     in_halves: dict[str, Loop]
+
+class SumLoops: ...

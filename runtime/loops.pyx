@@ -12,7 +12,11 @@ cdef class Loop:
 
 
 cdef class MoveTable:
-    """One CPU level's routines for copying and summing."""
+    """One CPU level's routines for copying."""
+
+
+cdef class SumLoops:
+    """One CPU level's routines for adding up terms of one type."""
 
 
 cdef publish(dict table, str name, str dtype, void* function, int cost, bint takes_uniform=False):

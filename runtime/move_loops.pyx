@@ -1,13 +1,13 @@
-"""Copying strided data to and from blocks, and adding blocks up."""
+"""Copying strided data to and from blocks."""
 
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
-from nnc.runtime.loops cimport LANES, LEAF, MOST_LEAVES, MoveTable, Plane
+from nnc.runtime.loops cimport MoveTable, Plane
 from nnc.runtime.primitives cimport (
     CACHE_LINE, HAS_INTERLEAVE, STREAM_BYTES, Vector, barrier, interleave_high, interleave_low,
-    prefetch, stream,
+    stream,
 )
 
 ctypedef fused item:
@@ -16,18 +16,9 @@ ctypedef fused item:
     uint32_t
     uint64_t
 
-ctypedef fused term:
-    float
-    double
-    uint64_t
-
-ctypedef fused total:
-    double
-    uint64_t
-
 cdef enum:
     SHORT_ROW = 8
-    PREFETCH_BYTES = 2048
+    LONG_FILL = 256  # bytes; a shorter row is filled faster by transposing
     LONGEST_MEMCPY = 2048
 
 
@@ -143,6 +134,7 @@ cdef void copy_items(
     item* kind, Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns
 ) noexcept nogil:
     cdef Py_ssize_t size = sizeof(item), row
+    cdef bint fills = not source.column_stride and columns * size >= LONG_FILL
     cdef bint crosses_lines = (
         labs(source.column_stride) >= CACHE_LINE
         and 0 < labs(source.row_stride) < labs(source.column_stride)
@@ -157,7 +149,7 @@ cdef void copy_items(
         else:
             repeat_items(kind, target.data, source.data, rows, 4)
         return
-    if HAS_INTERLEAVE and min(rows, columns) * size >= 16:
+    if HAS_INTERLEAVE and min(rows, columns) * size >= 16 and not fills:
         if target.column_stride == source.row_stride == size:
             transpose(kind, target, source, rows, columns)
             return
@@ -233,105 +225,9 @@ cdef void swap_bytes(char* data, Py_ssize_t length, int itemsize) noexcept nogil
         reverse_items(data, length, 2)
 
 
-cdef void add_rows(
-    total* totals, term* terms, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t step, bint fresh
-) noexcept nogil:
-    cdef Py_ssize_t i, row = 0, gap = step // <Py_ssize_t>sizeof(term)
-    cdef term* a
-    if fresh and rows:
-        row = 1 if rows % 4 else 4
-        if row == 1:
-            for i in range(width):
-                totals[i] = <total>terms[i]
-        else:
-            for i in range(width):
-                totals[i] = plus_three(<total>terms[i], terms + i, gap)
-    while row + 4 <= rows:
-        a = terms + row * gap
-        for i in range(width):
-            totals[i] = plus_three(totals[i] + <total>a[i], a + i, gap)
-        row += 4
-    while row < rows:
-        a = terms + row * gap
-        for i in range(width):
-            totals[i] += <total>a[i]
-        row += 1
-
-
-cdef inline total plus_three(total so_far, term* above, Py_ssize_t gap) noexcept nogil:
-    return ((so_far + <total>above[gap]) + <total>above[2 * gap]) + <total>above[3 * gap]
-
-
-cdef inline total sum_leaf(total* _, term* terms, Py_ssize_t length, bint padded) noexcept nogil:
-    """`padded`: there are LANES more terms to read, so that the last group can be a vector."""
-    cdef total lanes[LANES]
-    cdef Py_ssize_t group, whole = length // LANES
-    cdef int lane, rest = length - whole * LANES
-    cdef total value
-    for lane in range(LANES):
-        lanes[lane] = <total>-0.0  # the one value that changes no sum, not even that of -0
-    for group in range(whole):
-        for lane in range(LANES):
-            lanes[lane] += <total>terms[group * LANES + lane]
-    if padded:
-        for lane in range(LANES):
-            value = <total>terms[whole * LANES + lane]
-            lanes[lane] += value if lane < rest else <total>-0.0
-    else:
-        for lane in range(rest):
-            lanes[lane] += <total>terms[whole * LANES + lane]
-    for lane in range(8):
-        lanes[lane] += lanes[lane + 8]
-    for lane in range(4):
-        lanes[lane] += lanes[lane + 4]
-    return (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
-
-
-cdef inline void prefetch_leaf(term* terms) noexcept nogil:
-    """A later one: the unrolled sum reads out of order, which the hardware does not follow."""
-    cdef size_t line
-    for line in range(LEAF * sizeof(term) // CACHE_LINE):
-        prefetch(<char*>(<uintptr_t>terms + PREFETCH_BYTES + line * CACHE_LINE))
-
-
-cdef void sum_rows(total* totals, term* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil:
-    cdef total leaves[MOST_LEAVES]
-    cdef Py_ssize_t row, leaf, gap, count = (length + LEAF - 1) // LEAF
-    cdef term* last
-    for row in range(rows):
-        for leaf in range(length // LEAF):
-            prefetch_leaf(terms + leaf * LEAF)
-            leaves[leaf] = sum_leaf(totals, terms + leaf * LEAF, LEAF, False)
-        last = terms + (count - 1) * LEAF
-        if length % LEAF and (rows - 1 - row) * length >= LANES:
-            leaves[count - 1] = sum_leaf(totals, last, length % LEAF, True)
-        elif length % LEAF:
-            leaves[count - 1] = sum_leaf(totals, last, length % LEAF, False)
-        gap = 1
-        while gap < count:
-            leaf = 0
-            while leaf + gap < count:
-                leaves[leaf] += leaves[leaf + gap]
-                leaf += 2 * gap
-            gap *= 2
-        totals[row] = leaves[0]
-        terms += length
-
-
-ctypedef void (*add_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t, Py_ssize_t, bint) noexcept nogil
-ctypedef void (*sum_rows_t)(char*, char*, Py_ssize_t, Py_ssize_t) noexcept nogil
-
 cdef MoveTable table = MoveTable()
 table.moves.copy = copy
 table.moves.copy_bytes = copy_bytes
 table.moves.stream = stream_out
 table.moves.swap_bytes = swap_bytes
-table.moves.sum_float32.term_size = 4
-table.moves.sum_float64.term_size = table.moves.sum_integers.term_size = 8
-table.moves.sum_float32.add_rows = <add_rows_t>add_rows[double, float]
-table.moves.sum_float32.sum_rows = <sum_rows_t>sum_rows[double, float]
-table.moves.sum_float64.add_rows = <add_rows_t>add_rows[double, double]
-table.moves.sum_float64.sum_rows = <sum_rows_t>sum_rows[double, double]
-table.moves.sum_integers.add_rows = <add_rows_t>add_rows[uint64_t, uint64_t]
-table.moves.sum_integers.sum_rows = <sum_rows_t>sum_rows[uint64_t, uint64_t]
 MOVES = table

@@ -90,15 +90,21 @@ typedef struct { char bytes[16]; } nnc_vector;
 #define nnc_interleave_high(a, b, size) (a)
 #endif
 
-/* Converts eight float16 values. The portable twins are in halves.pxd. */
-#if defined(__F16C__)
-#define NNC_HAS_HALF 1
+/* Converts NNC_HALF_LANES float16 values. The portable twins are in halves.pxd. */
+#if defined(__AVX512F__)
+#define NNC_HALF_LANES 16
+#define nnc_widen_halves(to, from) \
+    _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(from))))
+#define nnc_narrow_halves(to, from) \
+    _mm256_storeu_si256((__m256i *)(to), _mm512_cvtps_ph(_mm512_loadu_ps(from), 0))
+#elif defined(__F16C__)
+#define NNC_HALF_LANES 8
 #define nnc_widen_halves(to, from) \
     _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(from))))
 #define nnc_narrow_halves(to, from) \
     _mm_storeu_si128((__m128i *)(to), _mm256_cvtps_ph(_mm256_loadu_ps(from), 0))
 #else
-#define NNC_HAS_HALF 0
+#define NNC_HALF_LANES 0
 #define nnc_widen_halves(to, from) ((void)0)
 #define nnc_narrow_halves(to, from) ((void)0)
 #endif

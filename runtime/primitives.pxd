@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 cdef extern from "primitives.h" nogil:
     const uint64_t DEFAULT_MODE "NNC_DEFAULT_MODE"
     const Py_ssize_t STREAM_BYTES "NNC_STREAM_BYTES"
-    const bint HAS_HALF "NNC_HAS_HALF"
+    const Py_ssize_t HALF_LANES "NNC_HALF_LANES"
     const bint HAS_INTERLEAVE "NNC_HAS_INTERLEAVE"
 
     ctypedef struct Vector "nnc_vector":

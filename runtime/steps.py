@@ -179,8 +179,10 @@ class Steps:
         return None
 
     def narrowest(self, value: Value) -> Value:
-        """The float32 that a float64 value was widened from, or else the value."""
-        return self._widened_from.get(value, value) if self.dtypes[value] == "float64" else value
+        """The narrowest float that a value was widened from, or else the value."""
+        while value in self._widened_from:
+            value = self._widened_from[value]
+        return value
 
     def slot_count(self) -> int:
         """How many input slots a call must have."""

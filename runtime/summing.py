@@ -57,11 +57,13 @@ def _total_type(dtype: str) -> str:
 
 
 def _sum_pass(steps: Steps, outputs: Sequence[Output], shape: Sizes, summed: int) -> Runner:
+    summers = steps.target.load("nnc.runtime.sum_loops").SUMMERS
     terms, endings = [], []
     for output in outputs:
         total = _total_type(output.dtype)
         value = steps.narrowest(steps.cast(output.value, total))
         terms.append(output._replace(value=value))
         casts = [loop for loop, _ in conversion(steps.target, total, output.dtype)]
-        endings.append((steps.dtypes[value], casts))
+        summer = summers.get(steps.dtypes[value], summers[total])
+        endings.append((summer, summers[total], casts))
     return SumPass(steps.finish(terms, in_registers=True), shape, summed, endings)

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from nnc.runtime.loops import Loop
+from nnc.runtime.loops import Loop, SumLoops
 from nnc.runtime.runners import Runner
 from nnc.runtime.steps import Listing
 
@@ -10,5 +10,5 @@ class SumPass(Runner):
         listing: Listing,
         shape: Sequence[int],
         summed: int,
-        endings: Sequence[tuple[str, Sequence[Loop]]],
+        endings: Sequence[tuple[SumLoops, SumLoops, Sequence[Loop]]],
     ) -> None: ...

@@ -10,7 +10,9 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy, memset
 
-from nnc.runtime.loops cimport LANES, LEAF, LONGEST_ROW, Block, Loop, Plane, Summer, loop_t
+from nnc.runtime.loops cimport (
+    LANES, LEAF, LONGEST_ROW, Block, Loop, Plane, SumLoops, Summer, loop_t,
+)
 from nnc.runtime.passes cimport (
     MAX_RANK, MOST_BUFFER_BYTES, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce,
     copy_box, corner, keep_axes, lay_out_workspace, operands_size, release, reserve, run_steps,
@@ -27,8 +29,8 @@ cdef enum:
     MOST_CASTS = 2
 
 cdef struct Ending:
-    Summer* terms
-    Summer* totals
+    Summer terms
+    Summer totals
     loop_t casts[MOST_CASTS]  # from the totals' type to the output's
 
 # The kept axes come first, the last of them being the columns; then the summed ones.
@@ -59,7 +61,7 @@ cdef struct Job:
 cdef class SumPass(Pass):
     """A pass over `shape` whose outputs are summed over the axes in the mask `summed`.
 
-    `endings` has, for each output, its terms' type and the loops that convert its totals.
+    `endings` has, for each output, the loops that add its terms, add its totals and convert them.
     """
 
     cdef Py_ssize_t shape[MAX_RANK]
@@ -78,13 +80,9 @@ cdef class SumPass(Pass):
             self.code.ports[index].needs_fill = True
         self.endings = <Ending*>zeros(self.code.outputs, sizeof(Ending))
         for index in range(self.code.outputs):
-            dtype, casts = endings[index]
+            terms, totals, casts = endings[index]
             ending = self.endings + index
-            ending.terms = ending.totals = &self.code.moves.sum_float64
-            if dtype == "float32":
-                ending.terms = &self.code.moves.sum_float32
-            elif dtype != "float64":
-                ending.terms = ending.totals = &self.code.moves.sum_integers
+            ending.terms, ending.totals = (<SumLoops?>terms).summer, (<SumLoops?>totals).summer
             for cast in range(len(casts)):
                 ending.casts[cast] = (<Loop?>casts[cast]).function
 
@@ -362,7 +360,7 @@ cdef void add_block(
     cdef char* lanes
     cdef char* terms
     for output in range(job.code.outputs):
-        summer, terms = job.endings[output].terms, terms_of(job, space, output)
+        summer, terms = &job.endings[output].terms, terms_of(job, space, output)
         lanes = lanes_of(job, space, output) + lane * columns * TOTAL_SIZE
         step = LANES * columns * summer.term_size
         if groups:

@@ -5,19 +5,15 @@ from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
 from nnc.commands.ew.arithmetic cimport ADD, DIVIDE, MULTIPLY, SUBTRACT, Operation, combine
 from nnc.commands.ew.floats cimport magnitude
-from nnc.runtime.halves cimport bfloat_of_float, float_of_bfloat, float_of_half, half_of_float
+from nnc.runtime.halves cimport (
+    BFloat16, Float16, bfloat_of_float, float_of_bfloat, floats_of_halves, halves_of_floats,
+)
 from nnc.runtime.loops cimport Block, name_of, number, publish, real
-from nnc.runtime.primitives cimport HAS_HALF, narrow_halves, widen_halves
 
 cdef enum:
     LEFT_UNIFORM = 1
     RIGHT_UNIFORM = 2
-
-cdef struct Float16:
-    uint16_t bits
-
-cdef struct BFloat16:
-    uint16_t bits
+    GROUP = 16  # float16 values that are widened together, and stay in registers
 
 ctypedef fused half_t:
     Float16
@@ -111,22 +107,31 @@ cdef void divide(Block* block, real** inputs, real** outputs) noexcept nogil:
     binary(DIVIDE, block, inputs, outputs[0])
 
 
+cdef inline void combine_float16(
+    Operation op, uint16_t* a, uint16_t* b, uint16_t* y, Py_ssize_t count
+) noexcept nogil:
+    cdef float left[GROUP]
+    cdef float right[GROUP]
+    cdef Py_ssize_t i
+    floats_of_halves(left, a, count)
+    floats_of_halves(right, b, count)
+    for i in range(count):
+        left[i] = combine(op, left[i], right[i])
+    halves_of_floats(y, left, count)
+
+
 cdef inline void binary_float16(
     Operation op, Block* block, uint16_t** inputs, uint16_t* y
 ) noexcept nogil:
     cdef uint16_t* a = inputs[0]
     cdef uint16_t* b = inputs[1]
-    cdef Py_ssize_t i, lane, n = block.length, vectors = n // 8 if HAS_HALF else 0
-    cdef float left[8]
-    cdef float right[8]
-    for i in range(vectors):
-        widen_halves(left, a + 8 * i)
-        widen_halves(right, b + 8 * i)
-        for lane in range(8):
-            left[lane] = combine(op, left[lane], right[lane])
-        narrow_halves(y + 8 * i, left)
-    for i in range(8 * vectors, n):
-        y[i] = half_of_float(combine(op, float_of_half(a[i]), float_of_half(b[i])))
+    cdef Py_ssize_t group, i, n = block.length
+    if n < GROUP:
+        combine_float16(op, a, b, y, n)
+        return
+    for group in range((n + GROUP - 1) // GROUP):
+        i = min(group * GROUP, n - GROUP)  # the last group overlaps the one before
+        combine_float16(op, a + i, b + i, y + i, GROUP)
 
 
 cdef inline void binary_bfloat16(
