@@ -85,9 +85,14 @@ def cost(call):
     return sum(entry.callcount for entry in profile.getstats()), peak
 
 
+def usual_cost(kind, count):
+    """The lesser of two: now and then CPython rebuilds its table of interned strings, 1 or 2 MB."""
+    return np.minimum(cost(CALLS[kind](count)), cost(CALLS[kind](count + 1)))
+
+
 @pytest.mark.parametrize("kind", CALLS)
 def test_cost_grows_in_step_with_the_operands(kind):
     nnc.execute(*CALLS[kind](5))
-    (few_calls, small_peak), (calls, peak) = cost(CALLS[kind](60)), cost(CALLS[kind](600))
+    (few_calls, small_peak), (calls, peak) = usual_cost(kind, 60), usual_cost(kind, 600)
     assert calls < 15 * few_calls
     assert peak < 15 * small_peak
