@@ -14,7 +14,7 @@ from nnc.registry.errors import ArgumentError, Error
 from nnc.registry.flags import Flags
 from nnc.registry.inference import ALIKE_FOR_ANY_SHAPE, TensorAuto
 from nnc.registry.masks import check_slot_count, checked_arity
-from nnc.registry.matching import call_key
+from nnc.registry.matching import call_key, specs_by_models
 from nnc.registry.parameters import Param
 from nnc.registry.reads import Reads
 from nnc.registry.slots import Slots
@@ -71,7 +71,7 @@ class Command:
     """The module and name of the decorated function, by which the record pickles."""
     backends_by_name: dict[str, Backend] = attrs.field(factory=dict, init=False)
     _calls: dict[object, Call] = attrs.field(factory=dict, init=False)
-    _models: dict[object, list[int | None]] = attrs.field(factory=dict, init=False)
+    _models: dict[object, list[int | TensorSpec | None]] = attrs.field(factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"<Command {self.name}({self.inputs}) -> {self.outputs}>"
@@ -141,11 +141,10 @@ class Command:
         alike = self.infer in ALIKE_FOR_ANY_SHAPE and not params
         key = call_key(inputs, outputs, True) if alike else None
         if (models := self._models.get(key)) is not None:
-            return tuple([None if slot is None else inputs[slot] for slot in models])
+            return specs_by_models(models, inputs)
         specs = self.resolve(inputs, outputs, params).outputs
-        # Outputs that equal inputs do so at any other sizes, where the same axes are 1.
-        if key and all(spec is None or spec in inputs for spec in specs):
-            _remember(self._models, key, [spec and inputs.index(spec) for spec in specs])
+        if key:
+            _remember(self._models, key, [spec and _model(spec, inputs) for spec in specs])
         return specs
 
     def resolve(self, inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]) -> Call:
@@ -202,6 +201,11 @@ class Command:
     def ulp_bound(self, output: str, dtype: str, arity: int = 0) -> float | None:
         """The most ULP by which the named output may be off, if the command states it."""
         return self.ulp(output, dtype, arity) if callable(self.ulp) else self.ulp
+
+
+def _model(output: TensorSpec, inputs: Sequence[Any]) -> int | TensorSpec:
+    """The input slot that an output equals, as it will at any sizes where the same axes are 1."""
+    return inputs.index(output) if output in inputs else output
 
 
 def _remember(decisions: dict[object, Any], key: object, decision: object) -> None:

@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nnc.registry.rules import Case
+from nnc.registry.specs import TensorSpec
 
 class CaseMatcher:
     def __init__(
@@ -10,3 +11,6 @@ class CaseMatcher:
     def accepts(self, inputs: int, outputs: int, arity: int | None = None) -> bool: ...
 
 def call_key(inputs: Any, outputs: Any, without_shape: bool) -> tuple[Any, ...] | None: ...
+def specs_by_models(
+    models: list[int | TensorSpec | None], inputs: Any
+) -> tuple[TensorSpec | None, ...]: ...

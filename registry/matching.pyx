@@ -1,4 +1,4 @@
-"""The registry's two hot loops."""
+"""The registry's hot loops."""
 
 cimport cython
 from libc.stdint cimport uint64_t
@@ -70,6 +70,27 @@ def call_key(inputs, outputs, bint without_shape):
             return None
         key.append((spec.dtype, spec.format, len(spec.shape), ones))
     return tuple(key)
+
+
+def specs_by_models(list models, inputs):
+    """The outputs of a call with the key of an earlier one, but for its sizes.
+
+    A model is None, the slot of an input to repeat, or the earlier output, to get the new sizes.
+    """
+    cdef list specs = [], sizes = []
+    for model in models:
+        if type(model) is not spec_type:
+            specs.append(None if model is None else inputs[model])
+            continue
+        for spec in () if sizes else inputs:
+            if spec is not None:
+                ones_of(spec.shape, sizes)
+        shape = list(model.shape)
+        for axis in range(len(shape)):
+            if shape[axis] != 1:
+                shape[axis] = sizes[len(shape) - 1 - axis]
+        specs.append(spec_type(shape, model.dtype, model.format))
+    return tuple(specs)
 
 
 cdef object ones_of(tuple shape, list sizes):

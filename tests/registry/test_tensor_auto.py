@@ -175,7 +175,10 @@ def test_a_remembered_broadcast_serves_only_its_like():
             return str(error)
 
     for a, b in itertools.product([f32(*shape) for shape in shapes], repeat=2):
-        for command, inputs in ((forward, [a, b]), (backward, [a, a, b, a])):
+        other = TensorSpec(b.shape, "int32", "NCHW")
+        calls = [(forward, [a, b]), (forward, [a, other]), (forward, [other, other])]
+        calls += [(backward, [g, a, x, a]) for g in (a, None) for x in (b, other)]
+        for command, inputs in calls:
             afresh = outcome(lambda c, specs: c.resolve(specs, None, {}).outputs, command, inputs)
             assert outcome(command.tensor_auto, inputs) == afresh
 
