@@ -94,27 +94,37 @@ cdef inline void update_rows(
                 row[column * step] = combine(operation, row[column * step], update[column])
 
 
+cdef inline Py_ssize_t pick(
+    Job* job, Py_ssize_t start, Py_ssize_t end, Py_ssize_t low, Py_ssize_t high,
+    Py_ssize_t* rows, Py_ssize_t* positions,
+) noexcept nogil:
+    """List the updates from `start` to `end` that go to rows `low` to `high`; return how many."""
+    cdef Py_ssize_t i, row, picked = 0, total = job.rows, stride = job.update_stride
+    cdef char* indices = job.indices
+    cdef bint wide = job.wide_indices
+    # Without a branch, as which updates they are is not predictable.
+    for i in range(start, end):
+        row = row_of((<int64_t*>indices)[i] if wide else (<int32_t*>indices)[i], total)
+        rows[picked], positions[picked] = row, i * stride
+        picked += <size_t>(row - low) < <size_t>(high - low)
+    return picked
+
+
 cdef inline void update(
     Operation operation, Job* job, number* target, Py_ssize_t part
 ) noexcept nogil:
     cdef Py_ssize_t rows[BATCH]
     cdef Py_ssize_t positions[BATCH]
     cdef Py_ssize_t low = job.rows * part // job.parts, high = job.rows * (part + 1) // job.parts
-    cdef Py_ssize_t start = 0, i, row, owned
-    if job.row_length == 1 and job.parts == 1:
+    cdef Py_ssize_t start = 0, owned
+    if job.row_length == 1:
         if job.wide_indices:
             update_scalars(operation, job, target, <int64_t*>job.indices)
         else:
             update_scalars(operation, job, target, <int32_t*>job.indices)
         return
     while start < job.count:
-        # Picking this part's updates without a branch: which part owns one is not predictable.
-        owned = 0
-        for i in range(start, min(start + BATCH, job.count)):
-            row = (<int64_t*>job.indices)[i] if job.wide_indices else (<int32_t*>job.indices)[i]
-            row = row_of(row, job.rows)
-            rows[owned], positions[owned] = row, i * job.update_stride
-            owned += <size_t>(row - low) < <size_t>(high - low)
+        owned = pick(job, start, min(start + BATCH, job.count), low, high, rows, positions)
         update_rows(operation, job, target, rows, positions, owned)
         start += BATCH
 
@@ -179,6 +189,21 @@ cpdef bint within(cnp.ndarray indices, Py_ssize_t rows, bint threaded) noexcept:
     return not check.failed
 
 
+def among(cnp.ndarray indices, Py_ssize_t rows, Py_ssize_t low, Py_ssize_t high):
+    """Of dense indices in range, those that name rows `low` to `high`: the rows and positions."""
+    cdef Job job
+    cdef cnp.npy_intp count = cnp.PyArray_SIZE(indices)
+    cdef cnp.ndarray named = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INTP, False)
+    cdef cnp.ndarray positions = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INTP, False)
+    job.indices, job.rows, job.update_stride = <char*>cnp.PyArray_DATA(indices), rows, 1
+    job.wide_indices = cnp.PyArray_ITEMSIZE(indices) == 8
+    count = pick(
+        &job, 0, count, low, high,
+        <Py_ssize_t*>cnp.PyArray_DATA(named), <Py_ssize_t*>cnp.PyArray_DATA(positions),
+    )
+    return named[:count], positions[:count]
+
+
 cpdef bint is_dense(cnp.ndarray array) noexcept:
     """Whether an array is in C order, aligned and in the machine's byte order."""
     return cnp.PyArray_ISCARRAY_RO(array)
@@ -211,7 +236,9 @@ cpdef void scatter(
     job.is_float = cnp.PyArray_ISFLOAT(target) and job.operation != REPLACE
     job.wide_indices = cnp.PyArray_ITEMSIZE(indices) == 8
     work = <double>job.count * (3 * job.row_length * job.itemsize + 40)
-    # While short rows stay cached, walking the indices is the work, and every thread would do it.
+    # For scalars, and short rows that stay cached, walking the indices is the work, and every
+    # thread would do it.
+    threaded &= job.row_length > 1
     threaded &= job.row_length * job.itemsize >= CACHE_LINE or cnp.PyArray_NBYTES(target) > CACHED
     job.parts = min(workers_for(work, threaded), job.rows)
     launch(run_part, &job, job.parts, job.parts, work)

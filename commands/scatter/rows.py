@@ -1,7 +1,7 @@
 """Scatters on arrays of any layout and type, in pieces that the loops can take."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,13 @@ from nnc.runtime.tensors import Array, dtype_of
 LOOPS = "nnc.commands.scatter.row_loops"
 PIECE = 1 << 17
 """The most elements that are converted or gathered at a time, unless one row has more."""
+_SMALLEST_BAND = 1 << 21
+_BANDS = 8
+"""Each band of a working copy takes a walk over the indices, so a large target has few."""
+_WIDE_ROW = 256
+
+_Batch = tuple[Array, Array]
+"""Indices and their updates."""
 
 
 def pieces(shape: tuple[int, ...], most: int) -> Iterator[tuple[Any, ...]]:
@@ -62,18 +69,62 @@ def scatter_in_place(
     """Apply updates to the rows of `output`. The indices are checked already."""
     if not (output.size and indices.size):
         return
-    loops, dtype = target.load(LOOPS), dtype_of(output)
+    dtype, row = dtype_of(output), math.prod(output.shape[1:])
     working = working_type(operation, dtype, dtype_of(updates))
-    rows, touched = output, None
-    if working != dtype or not loops.takes_target(output):
-        # The rows need a copy to work in: only those that are hit, if they are few.
-        if 4 * indices.size < len(output):
-            named = dense_indices(indices, target).astype(np.int64) % len(output)
-            touched, renumbered = np.unique(named, return_inverse=True)
-            rows, indices = output[touched], renumbered.reshape(indices.shape)
-        rows = as_dense(rows, working, target)
+    if working == dtype and target.load(LOOPS).takes_target(output):
+        _apply(operation, output, indices, updates, target)
+    # Otherwise the rows need a copy to work in. Finding one that is hit costs some 8 elements.
+    elif _BANDS * indices.size * (row + 8) < output.size:
+        named = dense_indices(indices, target).astype(np.int64) % len(output)
+        touched, renumbered = np.unique(named, return_inverse=True)
+        rows = as_dense(output[touched], working, target)
+        _apply(operation, rows, renumbered.reshape(indices.shape), updates, target)
+        output[touched] = as_dense(rows, dtype, target)
+    else:
+        for band, batches in _bands(output, indices, updates, target):
+            rows = copy_into(empty(band.shape, working), band, target)
+            for batch in batches:
+                _apply(operation, rows, *batch, target)
+            copy_into(band, rows, target)
+            del rows  # before the next one is made
 
-    row_shape = output.shape[1:]
+
+def _bands(
+    output: Array, indices: Array, updates: Array, target: Target
+) -> Iterator[tuple[Array, Iterable[_Batch]]]:
+    """Views that cover `output`, each with the updates that land in it."""
+    most, row_shape = max(_SMALLEST_BAND, -(-output.size // _BANDS)), output.shape[1:]
+    if output.size <= most:
+        yield output, [(indices, updates)]
+        return
+    updates = np.broadcast_to(updates, indices.shape + row_shape)
+    if math.prod(row_shape) >= _WIDE_ROW:
+        whole = (slice(None),)
+        for columns in pieces(row_shape, -(-most // len(output))):
+            yield output[whole + columns], [(indices, updates[whole * indices.ndim + columns])]
+        return
+    step = -(-most // math.prod(row_shape))
+    for low in range(0, len(output), step):
+        batches = _landing_in(range(low, low + step), len(output), indices, updates, target)
+        yield output[low : low + step], batches
+
+
+def _landing_in(
+    band: range, rows: int, indices: Array, updates: Array, target: Target
+) -> Iterator[_Batch]:
+    """The updates of some of the rows, in order, with indices that count from the first."""
+    row_shape = updates.shape[indices.ndim :]
+    # Of so many indices, the band gets about a piece of updates.
+    for piece in pieces(indices.shape, min(PIECE, _BANDS * PIECE // math.prod(row_shape))):
+        part = dense_indices(indices[piece], target)
+        named, positions = target.load(LOOPS).among(part, rows, band.start, band.stop)
+        if named.size:
+            yield named - band.start, updates[piece].reshape(-1, *row_shape)[positions]
+
+
+def _apply(operation: str, rows: Array, indices: Array, updates: Array, target: Target) -> None:
+    """Update rows that the loops take as they lie."""
+    loops, working, row_shape = target.load(LOOPS), dtype_of(rows), rows.shape[1:]
     one_row = math.prod(updates.shape[: max(updates.ndim - len(row_shape), 0)]) == 1
     if one_row:
         updates = copy_into(empty(row_shape, working), updates, target)
@@ -87,8 +138,3 @@ def scatter_in_place(
             part = copy_into(empty(part.shape, working), part, target)
         chosen = dense_indices(indices[piece], target)
         loops.scatter(loops.OPERATIONS[operation], rows, chosen, part, target.threaded)
-
-    if touched is not None:
-        output[touched] = as_dense(rows, dtype, target)
-    elif rows is not output:
-        copy_into(output, rows, target)

@@ -1,6 +1,7 @@
 """The scatters and their gradients against NumPy's unbuffered `ufunc.at`."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -65,6 +66,7 @@ def cases(draw, dtype, values):
     index_shape, row = draw(
         st.tuples(small_shapes, small_shapes.map(lambda shape: shape[:2]))
         | st.tuples(st.sampled_from([(513,), (3, 700)]), st.sampled_from([(), (3,), (4, 17)]))
+        | st.tuples(small_shapes, st.sampled_from([(301,), (3, 101)]))
         | st.sampled_from([((140_001,), ()), ((2, 135_000), ()), ((3,), (2, 66_000))])
     )
     rows = draw(st.sampled_from([1, 2, 5] if math.prod(row) > 1000 else [1, 2, 5, 100, 3000]))
@@ -92,6 +94,18 @@ def test_any_type_and_layout(name, data, backend):
     for view, original in zip(laid, plain, strict=True):
         assert_written(view, original)
     assert_written(getattr(nnc, name)(*laid, out=laid[0], backend=backend), expected)
+
+
+@pytest.mark.parametrize("name", SCATTERS)
+@settings(max_examples=40)
+@given(data=st.data(), dtype=floats)
+def test_a_working_copy_in_bands(name, data, dtype):
+    plain = data.draw(cases(dtype, ordinary))
+    target = lay_out(plain[0], "mixed")
+    indices, updates = (lay_out(x, data.draw(mostly_dense)) for x in plain[1:])
+    with mock.patch("nnc.commands.scatter.rows._SMALLEST_BAND", 1):
+        getattr(nnc, name)(target, indices, updates, out=target)
+    assert_written(target, scattered(name, *plain))
 
 
 @pytest.mark.parametrize("name", SCATTERS[:3])

@@ -66,6 +66,17 @@ def test_no_full_size_temporary(peak_of, layout, dtype):
     assert {label: peak for label, peak in peaks.items() if peak > 1.5 * MB} == {}
 
 
+@pytest.mark.parametrize("dtype", ["float16", ">f4"])
+@pytest.mark.parametrize(
+    ("shape", "step"), [((1 << 24,), 5), ((1 << 24,), 80), ((1 << 18, 64), 1), ((2, 1 << 23), 1)]
+)
+def test_a_large_scatter_copies_only_part_of_its_target(peak_of, shape, step, dtype):
+    y, indices = np.zeros(shape, dtype), np.arange(0, shape[0], step)
+    assert peak_of(lambda: nnc.scatter_add(y, indices, 1, out=y)) < y.nbytes * 0.55
+    assert (y[indices] == 2).all()
+    assert np.count_nonzero(y) == y[indices].size
+
+
 def test_results_start_on_a_cache_line():
     assert {nnc.ewneg(np.ones(n)).ctypes.data % 64 for n in range(200, 9000, 77)} == {0}
 
