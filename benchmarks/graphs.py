@@ -134,7 +134,7 @@ def _resident() -> int:
 def main(
     parts: Sequence[str], links: str, node_counts: Sequence[int], sizes: Sequence[int]
 ) -> None:
-    """Time float32 chains of element-wise nodes. The memory part needs Linux."""
+    """Time float32 chains of element-wise nodes."""
     info = nnc.info()
     torch.set_num_threads(info["threads"])
     numexpr.set_num_threads(info["threads"])

@@ -123,8 +123,9 @@ cdef inline total sum_lanes(
 
 cdef inline total sum_leaf(total* kind, term* terms, Py_ssize_t length, bint padded) noexcept nogil:
     cdef float widened[LEAF]
+    cdef Py_ssize_t read = (length // LANES + 1) * LANES if padded else length
     if term is Float16:
-        floats_of_halves(widened, <uint16_t*>terms, (length | LANES - 1) + 1 if padded else length)
+        floats_of_halves(widened, <uint16_t*>terms, read)
         return sum_lanes(kind, &widened[0], length, padded)
     else:
         return sum_lanes(kind, terms, length, padded)
@@ -137,7 +138,9 @@ cdef inline void prefetch_leaf(term* terms) noexcept nogil:
         prefetch(<char*>(<uintptr_t>terms + PREFETCH_BYTES + line * CACHE_LINE))
 
 
-cdef inline void sum_rows(total* totals, term* terms, Py_ssize_t rows, Py_ssize_t length) noexcept nogil:
+cdef inline void sum_rows(
+    total* totals, term* terms, Py_ssize_t rows, Py_ssize_t length
+) noexcept nogil:
     cdef total leaves[MOST_LEAVES]
     cdef Py_ssize_t row, leaf, gap, count = (length + LEAF - 1) // LEAF
     cdef term* last
