@@ -235,13 +235,14 @@ cdef int crossing_axis(Job* job, Py_ssize_t* stride) noexcept nogil:
 
 
 cdef Py_ssize_t block_length(Job* job) noexcept nogil:
-    """Many steps want all registers in the L1 cache; a few want long runs of each array."""
+    """Many steps want all registers in the L1 cache; a few, or gathering, want long runs."""
     cdef Code* code = job.code
     cdef int index, live = code.registers, last = job.rank - 1
-    cdef bint gathers = False
+    cdef bint few, gathers = False
     for index in range(code.inputs + code.outputs):
         gathers |= job.operands[index].strides[last] not in (0, code.ports[index].itemsize)
-    if code.step_count <= FEW_STEPS and code.registers == code.inputs + code.outputs:
+    few = code.step_count <= FEW_STEPS and code.registers == code.inputs + code.outputs
+    if few or gathers:
         return LONG_RUN_BYTES // (2 if gathers else 1) // code.widest_item
     for index in range(code.inputs):
         live -= not job.operands[index].strides[last] and not code.ports[index].needs_fill
