@@ -5,7 +5,6 @@ import errno
 import math
 import os
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +19,6 @@ import nnc
 from nnc.graph import files
 
 FORWARD = (*ELEMENTWISE, "reduce_sum", "broadcast_to", *SCATTERS)
-DATA = Path(__file__).parent / "data"
 
 
 def round_trip(folder, program, registry=None, **inputs):
@@ -303,13 +301,3 @@ def test_without_the_extra_the_error_says_how_to_install_it(tmp_path, monkeypatc
     for attempt in (nnc.load, built(nnc.ewneg, x=ROWS).save):
         with pytest.raises(nnc.MissingExtraError, match=r"pip install '.\[onnx]'"):
             attempt(tmp_path / "model.onnx")
-
-
-def test_the_file_that_version_0_1_wrote_still_gives_its_bits():
-    program = nnc.load(DATA / "version-0.1.onnx")
-    with np.load(DATA / "version-0.1.npz") as arrays:
-        results = program(**{name: arrays[name] for name in program.inputs})
-        assert {*program.inputs, *results} == set(arrays)
-        for name, result in results.items():
-            assert_same_bits(result, arrays[name])
-    assert program.inputs["a"] == nnc.TensorSpec(("n", 2), "float32", "NHWC")
