@@ -13,7 +13,7 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
-FOLDERS = ["registry", "runtime", "commands", "graph", "verify", "cli"]
+FOLDERS = ["registry", "runtime", "graph", "commands", "interop", "verify", "api", "cli"]
 SANITIZE = os.environ.get("NNC_SANITIZE") == "1"
 # Cython finds a cimport by its path, so sources are laid out as they install.
 STAGE = Path("build", "cython-sanitize" if SANITIZE else "cython")
@@ -41,8 +41,8 @@ def extension(source: Path, suffix: str = "", flags: tuple[str, ...] = ()) -> Ex
     return Extension(
         ".".join(module.parts),
         [str(stage(source, STAGE / module.with_suffix(".pyx")))],
-        include_dirs=[numpy.get_include(), "runtime"],
-        depends=["runtime/primitives.h"],
+        include_dirs=[numpy.get_include(), "runtime/cpu"],
+        depends=["runtime/cpu/primitives.h"],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*FLAGS, *flags, *SANITIZER_FLAGS, *(["-O1", "-g"] if SANITIZE else [])],
         extra_link_args=["-pthread", *SANITIZER_FLAGS],
@@ -67,8 +67,24 @@ def extensions() -> list[Extension]:
     return found
 
 
+def write_top_level() -> str:
+    """Write the package `nnc` itself. The checkout has no folder for it, above all the others."""
+    folder = Path("build", "top-level")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "py.typed").touch()
+    (folder / "__main__.py").write_text("from .cli import main\n\nmain()\n")
+    (folder / "__init__.py").write_text(
+        '"""nnc: a registry of tensor commands for people who build computation graphs."""\n\n'
+        "from typing import TYPE_CHECKING\n\n"
+        "from .api import *\n"
+        "from .api import __version__ as __version__\n\n"
+        "if not TYPE_CHECKING:\n    from .api import __dir__, __getattr__\n"
+    )
+    return str(folder)
+
+
 setup(
-    package_dir={"nnc": "api"} | {f"nnc.{folder}": folder for folder in FOLDERS},
+    package_dir={"nnc": write_top_level()} | {f"nnc.{folder}": folder for folder in FOLDERS},
     packages=["nnc"]
     + [f"nnc.{name}" for name in find_packages(include=[f"{folder}*" for folder in FOLDERS])],
     package_data={"": ["py.typed", "*.pyi"]},

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-import nnc
-from nnc.cli.failures import drop_unwritable_output, reported
+from .. import api
+from .failures import drop_unwritable_output, reported
 
 SUBCOMMANDS = {
     "validate": "validate",
@@ -76,7 +76,7 @@ class LazyGroup(click.Group):
     type=click.Path(exists=True, dir_okay=False),
     help="Run a Python file first, for the commands that it declares.",
 )
-@click.version_option(nnc.__version__, message="nnc %(version)s")
+@click.version_option(api.__version__, message="nnc %(version)s")
 def main(files: tuple[str, ...]) -> None:
     """Validate, plan, run and check tensor commands.
 

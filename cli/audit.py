@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import nnc
-from nnc.cli.failures import FAILED, unwound_by_termination
-from nnc.cli.options import command_argument, param_option
-from nnc.cli.output import echo_json, echo_lines, json_option, table
-from nnc.cli.probe import backend_option, dtype_option
+from .. import api
+from .failures import FAILED, unwound_by_termination
+from .options import command_argument, param_option
+from .output import echo_json, echo_lines, json_option, table
+from .probe import backend_option, dtype_option
 
 if TYPE_CHECKING:
-    from nnc.verify.auditing import Report, Watcher
-    from nnc.verify.tally import Finding, Tally
+    from ..verify.auditing import Report, Watcher
+    from ..verify.tally import Finding, Tally
 
 
 def _split(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
@@ -56,10 +56,10 @@ def command(
     The exit status is 1 if a result is past its bound, if shapes or repeats differ, or if an input
     changes.
     """
-    from nnc.cli.slots import read_params
-    from nnc.runtime.atomic import atomic_write
+    from ..runtime.atomic import atomic_write
+    from .slots import read_params
 
-    record = nnc.get_command(name)
+    record = api.get_command(name)
     if plot is not None and not plot.lower().endswith(".png"):
         raise click.BadParameter("the name must end in .png", param_hint="--plot")
     # A probe has a process group of its own, so no signal meant for this one reaches it.
@@ -67,10 +67,10 @@ def command(
         watchers = [_progress(stack)] if options["exhaustive"] or sys.stderr.isatty() else []
         if plot:
             # A path that cannot be written is refused before the long part.
-            errors, file = nnc.verify.ErrorMap(), stack.enter_context(atomic_write(plot))
+            errors, file = api.verify.ErrorMap(), stack.enter_context(atomic_write(plot))
             watchers.append(errors)
         bound = read_params(record, params)
-        report = nnc.verify.audit(record, params=bound, watchers=watchers, **options)
+        report = api.verify.audit(record, params=bound, watchers=watchers, **options)
         if plot:
             errors.save(report, file)
     if as_json:

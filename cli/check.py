@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import nnc
-from nnc.cli.failures import FAILED
-from nnc.cli.output import echo_json, echo_lines, json_option
+from .. import api
+from .failures import FAILED
+from .output import echo_json, echo_lines, json_option
 
 if TYPE_CHECKING:
-    from nnc.verify.checking import Examination
+    from ..verify.checking import Examination
 
 
 @click.command("check")
@@ -36,10 +36,10 @@ def command(names: tuple[str, ...], examples: int, seed: int, as_json: bool) -> 
     with TemporaryDirectory() as scratch:
         # Hypothesis would leave its caches in the current folder.
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
-        from nnc.verify.checking import examine, with_backward
+        from ..verify.checking import examine, with_backward
 
         chosen = [record for name in names for record in with_backward(name)]
-        for record in dict.fromkeys(chosen or nnc.list_commands()):
+        for record in dict.fromkeys(chosen or api.list_commands()):
             found.append(examine(record, examples=examples, seed=seed))
             if not as_json:
                 echo_lines(_lines(found[-1]))

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import nnc
-from nnc.cli.masks import binary
-from nnc.cli.output import table
-from nnc.registry.slots import words
-from nnc.registry.validators import SEARCHED_SLOTS
+from .. import api
+from ..registry.slots import words
+from ..registry.validators import SEARCHED_SLOTS
+from .masks import binary
+from .output import table
 
 USUAL_ARITY = 2
 """Repeated slots are shown for this many operands, unless a caller asks for another count."""
@@ -22,17 +22,17 @@ _BOUNDS_IN_WORDS = {
 }
 
 
-def listed_commands() -> list[nnc.Command]:
+def listed_commands() -> list[api.Command]:
     """Every command by name, each forward one before its backward."""
-    return sorted(nnc.list_commands(), key=lambda command: (command.stem, command.is_backward))
+    return sorted(api.list_commands(), key=lambda command: (command.stem, command.is_backward))
 
 
-def flag_names(command: nnc.Command) -> list[str]:
+def flag_names(command: api.Command) -> list[str]:
     """The names of the flags that are set."""
     return [str(flag.name) for flag in command.flags]
 
 
-def describe(command: nnc.Command, arity: int = USUAL_ARITY) -> dict[str, Any]:
+def describe(command: api.Command, arity: int = USUAL_ARITY) -> dict[str, Any]:
     """The record as JSON data."""
     partner = command.forward if command.is_backward else command.backward
     return {
@@ -60,7 +60,7 @@ def describe(command: nnc.Command, arity: int = USUAL_ARITY) -> dict[str, Any]:
     }
 
 
-def valid_masks(command: nnc.Command, arity: int) -> list[tuple[int, int]] | None:
+def valid_masks(command: api.Command, arity: int) -> list[tuple[int, int]] | None:
     """Every valid `(inputs, outputs)` within the slots, or None if there are too many slots."""
     input_count, output_count = command.inputs.count(arity), command.outputs.count(arity)
     if input_count + output_count > SEARCHED_SLOTS:
@@ -73,7 +73,7 @@ def valid_masks(command: nnc.Command, arity: int) -> list[tuple[int, int]] | Non
     ]
 
 
-def fact_lines(command: nnc.Command, arity: int = USUAL_ARITY) -> list[str]:
+def fact_lines(command: api.Command, arity: int = USUAL_ARITY) -> list[str]:
     """The description, then a table of facts. A heading with nothing to say is left out."""
     data = describe(command, arity)
     for_arity = f" (arity {arity})" if command.variadic else ""
@@ -105,7 +105,7 @@ def fact_lines(command: nnc.Command, arity: int = USUAL_ARITY) -> list[str]:
     return [*command.doc.splitlines(), "", *table(rows)]
 
 
-def _mask_lines(command: nnc.Command, arity: int) -> Iterator[str]:
+def _mask_lines(command: api.Command, arity: int) -> Iterator[str]:
     valid: dict[int, list[int]] = {}
     for inputs, outputs in valid_masks(command, arity) or []:
         valid.setdefault(outputs, []).append(inputs)
@@ -117,10 +117,10 @@ def _mask_lines(command: nnc.Command, arity: int) -> Iterator[str]:
         yield f"and {len(valid) - _MASKS_SHOWN} more output masks"
 
 
-def _bounds(command: nnc.Command, arity: int) -> dict[str, dict[str, float | None]]:
+def _bounds(command: api.Command, arity: int) -> dict[str, dict[str, float | None]]:
     if command.ulp is None:
         return {}
-    floats = [dtype for dtype in command.dtypes if dtype in nnc.FLOATS]
+    floats = [dtype for dtype in command.dtypes if dtype in api.FLOATS]
     return {
         output: {dtype: command.ulp_bound(output, dtype, arity) for dtype in floats}
         for output in command.outputs.names(arity)
@@ -139,12 +139,12 @@ def _bound_line(output: str, bounds: dict[str, float | None]) -> str:
 
 
 def _dtypes(dtypes: tuple[str, ...]) -> str:
-    if not set(dtypes).issuperset(nnc.INTEGERS):
+    if not set(dtypes).issuperset(api.INTEGERS):
         return ", ".join(dtypes)
-    return ", ".join([*(dtype for dtype in dtypes if dtype in nnc.FLOATS), "all integers"])
+    return ", ".join([*(dtype for dtype in dtypes if dtype in api.FLOATS), "all integers"])
 
 
-def _backend(backend: nnc.Backend) -> str:
+def _backend(backend: api.Backend) -> str:
     device = "" if backend.device == "cpu" else f" on {backend.device}"
-    dtypes = "" if set(backend.dtypes) == set(nnc.DTYPES) else f" for {_dtypes(backend.dtypes)}"
+    dtypes = "" if set(backend.dtypes) == set(api.DTYPES) else f" for {_dtypes(backend.dtypes)}"
     return f"{backend.name}{device}{dtypes}"

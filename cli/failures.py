@@ -8,21 +8,21 @@ from contextlib import contextmanager
 
 import click
 
-import nnc
-from nnc.registry.text import printable
+from .. import api
+from ..registry.text import printable
 
 FAILED = 1
 WRONG_CALL = 2
 INTERRUPTED = 130  # as shells report Ctrl-C
 
 _WRONG_CALLS = (
-    nnc.ArgumentError,
-    nnc.BackendError,
-    nnc.FormatError,
-    nnc.LimitError,
-    nnc.MissingExtraError,
-    nnc.RegistrationError,
-    nnc.UnknownCommandError,
+    api.ArgumentError,
+    api.BackendError,
+    api.FormatError,
+    api.LimitError,
+    api.MissingExtraError,
+    api.RegistrationError,
+    api.UnknownCommandError,
 )
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -112,7 +112,7 @@ def drop_unwritable_output() -> None:
 def _failure(error: Exception) -> Failure:
     if isinstance(error, MemoryError):
         return Failure(f"out of memory: {error}".removesuffix(": "))
-    if isinstance(error, nnc.Error):
+    if isinstance(error, api.Error):
         return Failure(str(error), WRONG_CALL if isinstance(error, _WRONG_CALLS) else FAILED)
     if isinstance(error, OSError):
         where = "" if error.filename is None else f"{printable(str(error.filename))}: "

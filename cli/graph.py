@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import nnc
-from nnc.cli.failures import killed_by_interrupt
-from nnc.cli.literals import read_numbers
-from nnc.cli.output import echo_json, echo_lines, json_option, table
+from .. import api
+from .failures import killed_by_interrupt
+from .literals import read_numbers
+from .output import echo_json, echo_lines, json_option, table
 
 if TYPE_CHECKING:
-    from nnc.graph.plans import ProgramPlan
-    from nnc.graph.program import Program
+    from ..graph.plans import ProgramPlan
+    from ..graph.program import Program
 
 USUAL_SIZE = 1000
 
@@ -43,10 +43,10 @@ def command(
     if dot and as_json:
         raise click.UsageError("give --dot or --json, not both")
     with killed_by_interrupt():
-        program = _specialised(nnc.load(path), _assignments(values, "--value"))
+        program = _specialised(api.load(path), _assignments(values, "--value"))
         plan, chosen = _planned(program, _assignments(sizes, "--size"))
     if dot:
-        from nnc.graph.picture import picture  # it imports NumPy, which `nnc --help` does not need
+        from ..interop.dot import picture  # it imports NumPy, which `nnc --help` does not need
 
         click.echo(picture(program.definition, plan), nl=False)
     elif as_json:
@@ -60,13 +60,13 @@ def _assignments(texts: Sequence[str], option: str) -> dict[str, Any]:
     for text in texts:
         name, equals, value = text.rpartition("=")
         if not equals or name in found:
-            raise nnc.ArgumentError(f"{option} takes NAME=VALUE, once for each name, not {text!r}")
+            raise api.ArgumentError(f"{option} takes NAME=VALUE, once for each name, not {text!r}")
         found[name] = read_numbers(value)
     return found
 
 
 def _specialised(program: "Program", values: Mapping[str, Any]) -> "Program":
-    from nnc.graph.onnx_programs import ProgramFamily
+    from ..interop.onnx.programs import ProgramFamily
 
     settings = program.settings if isinstance(program, ProgramFamily) else ()
     _check_names(values, settings, "--value", "input that is a shape or axes")
@@ -74,8 +74,8 @@ def _specialised(program: "Program", values: Mapping[str, Any]) -> "Program":
         return program
     try:
         return program.specialise(**values)
-    except nnc.ArgumentError as error:
-        raise nnc.ArgumentError(f"{error}; give it with --value NAME=LIST") from None
+    except api.ArgumentError as error:
+        raise api.ArgumentError(f"{error}; give it with --value NAME=LIST") from None
 
 
 def _planned(program: "Program", given: Mapping[str, Any]) -> tuple["ProgramPlan", dict[str, int]]:
@@ -85,7 +85,7 @@ def _planned(program: "Program", given: Mapping[str, Any]) -> tuple["ProgramPlan
     _check_names(given, names, "--size", "named dimension")
     for name, size in given.items():
         if not isinstance(size, int) or size < 0:
-            raise nnc.ArgumentError(f"--size {name} must be a whole number from 0 up")
+            raise api.ArgumentError(f"--size {name} must be a whole number from 0 up")
 
     def plan_with(default: int) -> tuple["ProgramPlan", dict[str, int]]:
         sizes: dict[Any, int] = dict.fromkeys(names, default) | dict(given)
@@ -94,7 +94,7 @@ def _planned(program: "Program", given: Mapping[str, Any]) -> tuple["ProgramPlan
 
     try:
         return plan_with(USUAL_SIZE)
-    except nnc.ShapeError:
+    except api.ShapeError:
         return plan_with(1)  # a name that meets a fixed size can always be 1
 
 
@@ -102,7 +102,7 @@ def _check_names(given: Mapping[str, Any], known: Sequence[str], option: str, ki
     for name in given:
         if name not in known:
             listed = ", ".join(map(repr, known)) or "none"
-            raise nnc.ArgumentError(f"{option}: {name!r} is no {kind}; the model has: {listed}")
+            raise api.ArgumentError(f"{option}: {name!r} is no {kind}; the model has: {listed}")
 
 
 def _report(program: "Program", plan: "ProgramPlan", sizes: Mapping[str, int]) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 import click
 
-import nnc
-from nnc.cli.literals import is_none, read_number, read_spec
-from nnc.cli.options import (
+from .. import api
+from .literals import is_none, read_number, read_spec
+from .options import (
     NEGATIVE_OPERANDS,
     backward_option,
     command_argument,
@@ -12,8 +12,8 @@ from nnc.cli.options import (
     outputs_option,
     param_option,
 )
-from nnc.cli.output import echo_json, echo_lines, json_option
-from nnc.cli.slots import sort_call
+from .output import echo_json, echo_lines, json_option
+from .slots import sort_call
 
 
 @click.command("infer", context_settings=NEGATIVE_OPERANDS)
@@ -53,7 +53,7 @@ def command(
         echo_lines(f"{slot}: {spec or 'none'}" for slot, spec in results.items())
 
 
-def _operand(text: str | None) -> nnc.TensorSpec | float | None:
+def _operand(text: str | None) -> api.TensorSpec | float | None:
     if text is None or is_none(text):
         return None
     number = read_number(text)

@@ -2,8 +2,8 @@
 
 import click
 
-import nnc
-from nnc.cli.output import echo_json, echo_lines, json_option, table
+from .. import api
+from .output import echo_json, echo_lines, json_option, table
 
 _MIB = 2**20
 
@@ -12,13 +12,13 @@ _MIB = 2**20
 @json_option
 def command(as_json: bool) -> None:
     """Show the version, the CPU level, the threads and the buffer cache."""
-    info = nnc.info()
+    info = api.info()
     if as_json:
-        echo_json({"version": nnc.__version__, **info})
+        echo_json({"version": api.__version__, **info})
         return
     used, limit = info["cache_bytes"] / _MIB, info["cache_limit_bytes"] / _MIB
     rows = [
-        ("version", nnc.__version__),
+        ("version", api.__version__),
         ("CPU level", f"{info['cpu_level']} (available: {', '.join(info['cpu_levels'])})"),
         ("threads", str(info["threads"])),
         ("buffer cache", f"{used:g} MiB of at most {limit:g} MiB"),

@@ -2,8 +2,8 @@
 
 import click
 
-from nnc.cli.description import describe, flag_names, listed_commands
-from nnc.cli.output import echo_json, echo_lines, json_option, table
+from .description import describe, flag_names, listed_commands
+from .output import echo_json, echo_lines, json_option, table
 
 
 @click.command("list")

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import nnc
-from nnc.registry.parameters import as_tuples
-from nnc.registry.specs import MAX_RANK
+from .. import api
+from ..registry.parameters import as_tuples
+from ..registry.specs import MAX_RANK
 
 _WORDS = {"none": None, "true": True, "false": False}
 _ATOM = re.compile(r"[^\[\](),\s]+")
@@ -42,7 +42,7 @@ def read_numbers(text: str) -> Any:
     def number(word: str) -> int | float:
         value = read_number(word)
         if value is None:
-            raise nnc.ArgumentError(f"{excerpt(word)} in {excerpt(text)} is no number")
+            raise api.ArgumentError(f"{excerpt(word)} in {excerpt(text)} is no number")
         return value
 
     return _nested(text, number)
@@ -65,12 +65,12 @@ def _nested(text: str, read_atom: Callable[[str], Any]) -> Any:
     for bracket in re.findall(r"[\[\]]", brackets):
         depth += 1 if bracket == "[" else -1
         if depth > MAX_RANK:
-            raise nnc.LimitError(f"the list is nested past the limit of rank {MAX_RANK}")
+            raise api.LimitError(f"the list is nested past the limit of rank {MAX_RANK}")
     as_json = _ATOM.sub(lambda atom: json.dumps(read_atom(atom[0])), " ".join(brackets.split()))
     try:
         return json.loads(_TRAILING_COMMA.sub("]", as_json))
     except ValueError:
-        raise nnc.ArgumentError(
+        raise api.ArgumentError(
             f"{excerpt(text)} is malformed; write a number, or a list such as [[1,2],[3,4]]"
         ) from None
 
@@ -78,25 +78,25 @@ def _nested(text: str, read_atom: Callable[[str], Any]) -> Any:
 def read_dtype(text: str) -> str:
     """The name of an element type, typed in any case."""
     name = text.strip().lower()
-    if name not in nnc.DTYPES:
-        raise nnc.ArgumentError(
-            f"{excerpt(text)} is no dtype; the dtypes are {', '.join(nnc.DTYPES)}"
+    if name not in api.DTYPES:
+        raise api.ArgumentError(
+            f"{excerpt(text)} is no dtype; the dtypes are {', '.join(api.DTYPES)}"
         )
     return name
 
 
-def read_spec(text: str) -> nnc.TensorSpec:
+def read_spec(text: str) -> api.TensorSpec:
     """A spec as `str` prints one: `float32[2,n]`, `int8[]`, `float16[1,3,8,8]@NCHW`."""
     match = _SPEC.fullmatch(text.strip())
     if not match:
-        raise nnc.ArgumentError(f"{excerpt(text)} is no tensor spec, such as float32[2,n]")
+        raise api.ArgumentError(f"{excerpt(text)} is no tensor spec, such as float32[2,n]")
     dtype, shape, tag = match.groups()
     sizes = (shape or "").strip().removesuffix(",").split(",") if (shape or "").strip() else []
     try:
         dimensions = [_dimension(size.strip()) for size in sizes]
-        return nnc.TensorSpec(dimensions, read_dtype(dtype), tag and tag.upper())
-    except nnc.ShapeError as error:
-        raise nnc.ArgumentError(f"{excerpt(text)}: {error}") from None
+        return api.TensorSpec(dimensions, read_dtype(dtype), tag and tag.upper())
+    except api.ShapeError as error:
+        raise api.ArgumentError(f"{excerpt(text)}: {error}") from None
 
 
 def _dimension(word: str) -> int | str:
@@ -104,4 +104,4 @@ def _dimension(word: str) -> int | str:
         return int(word)
     if _DIMENSION_NAME.fullmatch(word):
         return word
-    raise nnc.ShapeError(f"{excerpt(word)} is no dimension: give a size from 0 up, or a name")
+    raise api.ShapeError(f"{excerpt(word)} is no dimension: give a size from 0 up, or a name")

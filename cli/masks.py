@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-import nnc
-from nnc.registry.masks import bits, check_slot_count, checked_mask
-from nnc.registry.reasons import show_mask
-from nnc.registry.slots import Slots, words
+from .. import api
+from ..registry.masks import bits, check_slot_count, checked_mask
+from ..registry.reasons import show_mask
+from ..registry.slots import Slots, words
 
 
 def read_mask(text: str, slots: Slots, arity: int, option: str) -> int:
@@ -15,7 +15,7 @@ def read_mask(text: str, slots: Slots, arity: int, option: str) -> int:
         if _is_number(text):
             return checked_mask(_integer(text), "the number")
         if not words(text):
-            raise nnc.MaskError("it is empty; give 0 for no slots")
+            raise api.MaskError("it is empty; give 0 for no slots")
         exact = {*slots.declared, *slots.names(arity)}
         spellings = {name.lower(): name for name in sorted(exact)}
         names = [
@@ -24,10 +24,10 @@ def read_mask(text: str, slots: Slots, arity: int, option: str) -> int:
         if "none" not in spellings and text.strip().lower() == "none":
             return 0
         return slots.mask(names, arity)
-    except nnc.MaskError as error:
-        raise nnc.ArgumentError(f"{option}: {error}") from None
-    except nnc.LimitError as error:
-        raise nnc.LimitError(f"{option}: {error}") from None
+    except api.MaskError as error:
+        raise api.ArgumentError(f"{option}: {error}") from None
+    except api.LimitError as error:
+        raise api.LimitError(f"{option}: {error}") from None
 
 
 def arity_of_mask(text: str, slots: Slots, option: str) -> int:
@@ -35,7 +35,7 @@ def arity_of_mask(text: str, slots: Slots, option: str) -> int:
     if _is_number(text):
         return slots.arity_for(read_mask(text, slots, 0, option).bit_length())
     if slots.groups and "*" in text:
-        raise nnc.ArgumentError(f"{option}: * does not tell the number of operands; name each slot")
+        raise api.ArgumentError(f"{option}: * does not tell the number of operands; name each slot")
     return arity_of_names(words(text), slots)
 
 
@@ -60,7 +60,7 @@ def _integer(text: str) -> int:
     try:
         return int(text, 0)
     except ValueError:
-        raise nnc.MaskError(
+        raise api.MaskError(
             f"{text[:40]!r} is no mask; give an integer such as 0b11, 0x3 or 3, or slot names"
         ) from None
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-import nnc
-from nnc.registry.specs import as_shape
-from nnc.runtime.atomic import atomic_writes
+from .. import api
+from ..registry.specs import as_shape
+from ..runtime.atomic import atomic_writes
 
 # Version 3.0 differs from 2.0 only in the field names of structured types, which are refused.
 _HEADER_READERS = {
@@ -36,10 +36,10 @@ def read_npy(path: str) -> NDArray[Any]:
             data += file.read() if data.startswith(npy.MAGIC_PREFIX) else b""
     try:
         return _array_in(data)
-    except nnc.LimitError as error:
-        raise nnc.LimitError(f"{path}: {error}") from None
+    except api.LimitError as error:
+        raise api.LimitError(f"{path}: {error}") from None
     except ValueError as error:
-        raise nnc.FormatError(f"{path}: {error}") from None
+        raise api.FormatError(f"{path}: {error}") from None
 
 
 def _array_in(data: bytes | mmap.mmap) -> NDArray[Any]:
@@ -66,7 +66,7 @@ def write_npy(files: Sequence[tuple[str, NDArray[Any]]]) -> None:
     """Write each array to its path: all of them whole, or none."""
     for path, array in files:
         if array.dtype.name == "bfloat16":
-            raise nnc.FormatError(f"{path}: .npy cannot hold bfloat16; without -o, it is printed")
+            raise api.FormatError(f"{path}: .npy cannot hold bfloat16; without -o, it is printed")
     with atomic_writes(path for path, _ in files) as streams:
         for stream, (path, array) in zip(streams, files, strict=True):
             # numpy.save cannot write to a pipe, and does not say why a write fell short.

@@ -2,7 +2,7 @@
 
 import click
 
-import nnc
+from .. import api
 
 command_argument = click.argument("name", metavar="COMMAND")
 backward_option = click.option("--backward", is_flag=True, help="Take COMMAND's backward command.")
@@ -23,11 +23,11 @@ NEGATIVE_OPERANDS = {"ignore_unknown_options": True}
 """Context settings that let `-1.5` through as an operand."""
 
 
-def find_command(name: str, backward: bool = False) -> nnc.Command:
+def find_command(name: str, backward: bool = False) -> api.Command:
     """The command of that name, or its backward command."""
-    command = nnc.get_command(name)
+    command = api.get_command(name)
     if not backward or command.is_backward:
         return command
     if command.backward is None:
-        raise nnc.UnknownCommandError(f"{command.name} has no backward command")
+        raise api.UnknownCommandError(f"{command.name} has no backward command")
     return command.backward

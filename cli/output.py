@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from nnc.registry.text import printable
+from ..registry.text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 

@@ -2,11 +2,11 @@
 
 import click
 
-import nnc
-from nnc.cli.masks import mask_row, read_mask, slot_names
-from nnc.cli.options import arity_option, command_argument
-from nnc.cli.output import echo_json, echo_lines, json_option, table
-from nnc.registry.slots import Slots
+from .. import api
+from ..registry.slots import Slots
+from .masks import mask_row, read_mask, slot_names
+from .options import arity_option, command_argument
+from .output import echo_json, echo_lines, json_option, table
 
 
 @click.command("plan")
@@ -25,21 +25,21 @@ def command(
     as_json: bool,
 ) -> None:
     """Plan a backward call: the slots to pass, and those whose values are read."""
-    record = nnc.get_command(name)
+    record = api.get_command(name)
     forward, backward = (
         (record.forward, record) if record.is_backward else (record, record.backward)
     )
     if forward is None or backward is None:
         lacking = "forward" if forward is None else "backward"
-        raise nnc.GradientError(f"{record.name} has no {lacking} command, so no gradient to plan")
+        raise api.GradientError(f"{record.name} has no {lacking} command, so no gradient to plan")
     if arity is None and forward.variadic:
-        raise nnc.ArgumentError(f"{forward.name}: give --arity, the number of operands")
+        raise api.ArgumentError(f"{forward.name}: give --arity, the number of operands")
     count = 0 if arity is None else backward.checked_arity(arity)
 
     def mask(text: str | None, slots: Slots, option: str) -> int | None:
         return None if text is None else read_mask(text, slots, count, option)
 
-    plan = nnc.plan_backward(
+    plan = api.plan_backward(
         forward,
         mask(wanted, backward.outputs, "--wanted"),
         arity=arity,

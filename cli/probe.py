@@ -6,14 +6,14 @@ from typing import Any
 
 import click
 
-import nnc
-from nnc.cli.failures import WRONG_CALL, Failure
-from nnc.cli.options import command_argument, param_option
+from .. import api
+from .failures import WRONG_CALL, Failure
+from .options import command_argument, param_option
 
 BAD_ROWS = 3
 
 dtype_option = click.option(
-    "--dtype", type=click.Choice(nnc.FLOATS), default="float32", show_default=True
+    "--dtype", type=click.Choice(api.FLOATS), default="float32", show_default=True
 )
 backend_option = click.option("--backend", metavar="NAME", help="Which of nnc's backends to run.")
 
@@ -33,11 +33,11 @@ def command(name: str, dtype: str, backend: str | None, params: tuple[str, ...])
 
     The exit status is 2 for a bad count, and 3 for bad rows.
     """
-    from nnc.cli.slots import read_params
-    from nnc.verify.probe import CountError, RowError, serve
-    from nnc.verify.protocol import READ_BYTES, Subject
+    from ..verify.probe import CountError, RowError, serve
+    from ..verify.protocol import READ_BYTES, Subject
+    from .slots import read_params
 
-    subject = Subject.of(name, dtype, read_params(nnc.get_command(name), params))
+    subject = Subject.of(name, dtype, read_params(api.get_command(name), params))
     stdin: Any = sys.stdin.buffer
     chunks = iter(partial(stdin.read1, READ_BYTES), b"")
     try:

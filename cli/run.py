@@ -2,8 +2,8 @@
 
 import click
 
-from nnc.cli.options import NEGATIVE_OPERANDS, backward_option, outputs_option, param_option
-from nnc.cli.output import json_option
+from .options import NEGATIVE_OPERANDS, backward_option, outputs_option, param_option
+from .output import json_option
 
 
 @click.command("run", context_settings=NEGATIVE_OPERANDS)
@@ -36,7 +36,7 @@ def command(
     A TENSOR is a .npy file, a literal (2.5, '[1,2]', 'float32:[1,2]'), 'none' for an absent
     slot, or a spec ('float32[2,3]') where the values are not read.
     """
-    from nnc.cli import running  # it imports NumPy, which `nnc --help` does not need
+    from . import running  # it imports NumPy, which `nnc --help` does not need
 
     # No command's name has a dot or a slash.
     if "." not in target and "/" not in target:

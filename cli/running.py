@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-import nnc
-from nnc.cli.failures import killed_by_interrupt, unwound_by_termination
-from nnc.cli.literals import is_none
-from nnc.cli.npy import write_npy
-from nnc.cli.options import find_command
-from nnc.cli.output import echo_json, echo_lines
-from nnc.cli.slots import assign, sort_call
-from nnc.cli.tensors import read_operand, tensor_lines, tensor_report
-from nnc.registry.masks import mask_of
+from .. import api
+from ..registry.masks import mask_of
+from .failures import killed_by_interrupt, unwound_by_termination
+from .literals import is_none
+from .npy import write_npy
+from .options import find_command
+from .output import echo_json, echo_lines
+from .slots import assign, sort_call
+from .tensors import read_operand, tensor_lines, tensor_report
 
 
 class Result(NamedTuple):
@@ -42,12 +42,12 @@ def run_command(
 
     def execute(outputs: int | None) -> tuple[Any, ...]:
         with killed_by_interrupt():
-            return nnc.execute(command, inputs, outputs, backend=backend, **call.params)
+            return api.execute(command, inputs, outputs, backend=backend, **call.params)
 
     wanted = mask_of(path is not None for path in paths)
     try:
         arrays = execute(wanted if files else call.mask)
-    except nnc.MaskError:
+    except api.MaskError:
         # Some outputs come only with others, as db does with da: make all, and keep the wanted.
         if not files:
             raise
@@ -61,7 +61,7 @@ def run_command(
 def run_model(path: str, operands: Sequence[str], files: Sequence[str]) -> list[Result]:
     """The results of an ONNX model: those that have a file, or all if none has."""
     with killed_by_interrupt():
-        program = nnc.load(path)
+        program = api.load(path)
         specs, names = program.inputs, list(program.outputs)
         texts = assign(operands, list(specs), "input")
         paths = _paths(assign(files, names, "output")) if files else []
@@ -79,10 +79,10 @@ def _paths(texts: Sequence[str | None]) -> list[str | None]:
     seen = set()
     for path in paths:
         if path == "":
-            raise nnc.ArgumentError("-o needs the name of a file")
+            raise api.ArgumentError("-o needs the name of a file")
         if path is not None:
             if (real := os.path.realpath(path)) in seen:
-                raise nnc.ArgumentError(f"two outputs would be written to {path}")
+                raise api.ArgumentError(f"two outputs would be written to {path}")
             seen.add(real)
     return paths
 
@@ -97,7 +97,7 @@ def _results(
     for slot, path in enumerate(paths):
         if path is not None:
             if slot >= len(arrays) or arrays[slot] is None:
-                raise nnc.TensorError(f"the call makes no tensor to write to {path}")
+                raise api.TensorError(f"the call makes no tensor to write to {path}")
             results.append(Result(names[slot], arrays[slot], path))
     return results
 

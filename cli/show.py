@@ -2,9 +2,9 @@
 
 import click
 
-from nnc.cli.description import USUAL_ARITY, describe, fact_lines, valid_masks
-from nnc.cli.options import arity_option, backward_option, command_argument, find_command
-from nnc.cli.output import echo_json, echo_lines, json_option
+from .description import USUAL_ARITY, describe, fact_lines, valid_masks
+from .options import arity_option, backward_option, command_argument, find_command
+from .output import echo_json, echo_lines, json_option
 
 
 @click.command("show")

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import click
 
-import nnc
-from nnc.cli.literals import excerpt, read_number, read_value
-from nnc.cli.masks import arity_of_mask, arity_of_names, read_mask
+from .. import api
+from .literals import excerpt, read_number, read_value
+from .masks import arity_of_mask, arity_of_names, read_mask
 
 
 class TypedCall(NamedTuple):
@@ -23,7 +23,7 @@ class TypedCall(NamedTuple):
 
 
 def sort_call(
-    command: nnc.Command,
+    command: api.Command,
     inputs: Sequence[str],
     outputs: Sequence[str],
     mask: str | None,
@@ -31,7 +31,7 @@ def sort_call(
 ) -> TypedCall:
     """Put each argument in its slot, by name or in order. Surplus ones are refused."""
     if outputs and mask is not None:
-        raise nnc.ArgumentError("-o says which outputs to make, so --outputs cannot go with it")
+        raise api.ArgumentError("-o says which outputs to make, so --outputs cannot go with it")
     try:
         _refuse_bare_params(command, inputs)
         arity = 0 if mask is None else arity_of_mask(mask, command.outputs, "--outputs")
@@ -48,14 +48,14 @@ def sort_call(
             None if mask is None else read_mask(mask, command.outputs, arity, "--outputs"),
             read_params(command, params),
         )
-    except nnc.Error as error:
+    except api.Error as error:
         raise command.blame(error) from None
 
 
-def _refuse_bare_params(command: nnc.Command, texts: Sequence[str]) -> None:
+def _refuse_bare_params(command: api.Command, texts: Sequence[str]) -> None:
     for name, equals, _ in (text.partition("=") for text in texts):
         if equals and name in command.params and name not in command.inputs.names():
-            raise nnc.ArgumentError(f"{name} is a parameter; give it as --param {name}=VALUE")
+            raise api.ArgumentError(f"{name} is a parameter; give it as --param {name}=VALUE")
 
 
 def assign(texts: Sequence[str], names: Sequence[str], side: str) -> list[str | None]:
@@ -68,11 +68,11 @@ def assign(texts: Sequence[str], names: Sequence[str], side: str) -> list[str | 
         position = unnamed if name is None else positions[name]
         unnamed += name is None
         if position >= len(names):
-            raise nnc.ArgumentError(
+            raise api.ArgumentError(
                 f"{side} {excerpt(text)} is surplus; the {side}s are: {_listed(names)}"
             )
         if assigned[position] is not None:
-            raise nnc.ArgumentError(f"{side} {names[position]} is given twice")
+            raise api.ArgumentError(f"{side} {names[position]} is given twice")
         assigned[position] = value
     return assigned
 
@@ -84,7 +84,7 @@ def _split(text: str, names: dict[str, int], side: str) -> tuple[str | None, str
             return text[:position], text[position + 1 :]
     name, equals, _ = text.partition("=")
     if equals and name.isidentifier():
-        raise nnc.ArgumentError(f"{_unknown(name, list(names), side)} (for a file, start with ./)")
+        raise api.ArgumentError(f"{_unknown(name, list(names), side)} (for a file, start with ./)")
     if side == "input" and text.startswith("-") and read_number(text) is None:
         raise click.NoSuchOption(name, possibilities=get_close_matches(name, _option_names()))
     return None, text
@@ -95,18 +95,18 @@ def _option_names() -> list[str]:
     return [name for param in params for name in param.opts if name.startswith("-")]
 
 
-def read_params(command: nnc.Command, texts: Sequence[str]) -> dict[str, Any]:
+def read_params(command: api.Command, texts: Sequence[str]) -> dict[str, Any]:
     """The values of `--param NAME=VALUE` options, by name."""
     params: dict[str, Any] = {}
     for text in texts:
         name, equals, value = text.partition("=")
         name = name.strip()
         if not equals:
-            raise nnc.ArgumentError(f"--param takes NAME=VALUE, not {excerpt(text)}")
+            raise api.ArgumentError(f"--param takes NAME=VALUE, not {excerpt(text)}")
         if name not in command.params:
-            raise nnc.ArgumentError(_unknown(name, list(command.params), "parameter"))
+            raise api.ArgumentError(_unknown(name, list(command.params), "parameter"))
         if name in params:
-            raise nnc.ArgumentError(f"parameter {name} is given twice")
+            raise api.ArgumentError(f"parameter {name} is given twice")
         params[name] = value if command.params[name].type is str else read_value(value)
     return params
 

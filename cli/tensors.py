@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-import nnc
-from nnc.cli.literals import excerpt, is_none, read_dtype, read_number, read_numbers, read_spec
-from nnc.cli.npy import read_npy
-from nnc.runtime.tensors import NUMPY_DTYPES
+from .. import api
+from ..runtime.tensors import NUMPY_DTYPES
+from .literals import excerpt, is_none, read_dtype, read_number, read_numbers, read_spec
+from .npy import read_npy
 
 _DTYPE = r"\s*((?:b?float|u?int)[0-9]+)\s*"
 _TYPED_LITERAL = re.compile(rf"{_DTYPE}:(.*)", re.IGNORECASE | re.DOTALL)
@@ -22,7 +22,7 @@ def read_operand(text: str | None, dtype: str | None = None) -> Any:
     if text is None or is_none(text):
         return None
     if not text.strip():
-        raise nnc.ArgumentError("an operand is empty; write none for an absent slot")
+        raise api.ArgumentError("an operand is empty; write none for an absent slot")
     if _SPEC.fullmatch(text):
         return read_spec(text)
     if typed := _TYPED_LITERAL.fullmatch(text):
@@ -35,7 +35,7 @@ def read_operand(text: str | None, dtype: str | None = None) -> Any:
     except FileNotFoundError:
         if "/" in text or text.lower().endswith(".npy"):
             raise
-        raise nnc.ArgumentError(
+        raise api.ArgumentError(
             f"{excerpt(text)} is no file, and no literal such as 2.5, [1,2] or float32:[1,2]"
         ) from None
 
@@ -45,21 +45,21 @@ def _typed(text: str, dtype: str) -> NDArray[Any]:
     numbers = np.array(read_numbers(text), dtype=object)
     kinds = set(map(type, numbers.ravel()))
     if list in kinds:
-        raise nnc.ShapeError(f"the rows of {excerpt(text)} differ in length")
-    if float in kinds and dtype in nnc.INTEGERS:
-        raise nnc.DTypeError(f"{excerpt(text)} has floats, but must be {dtype}")
+        raise api.ShapeError(f"the rows of {excerpt(text)} differ in length")
+    if float in kinds and dtype in api.INTEGERS:
+        raise api.DTypeError(f"{excerpt(text)} has floats, but must be {dtype}")
     try:
         with np.errstate(over="ignore"):
-            wide = "float64" if dtype in nnc.FLOATS else dtype
+            wide = "float64" if dtype in api.FLOATS else dtype
             return np.array(numbers.tolist(), wide).astype(NUMPY_DTYPES[dtype])
     except OverflowError:
-        raise nnc.NumberRangeError(f"{excerpt(text)} does not fit {dtype}") from None
+        raise api.NumberRangeError(f"{excerpt(text)} does not fit {dtype}") from None
 
 
 def tensor_lines(name: str, array: NDArray[Any]) -> Iterator[str]:
     """A tensor's name, spec and values. NumPy leaves out the middle of a large one."""
     values = np.array2string(array, 100, separator=", ", formatter={"all": str}).splitlines()
-    heading = f"{name}: {nnc.TensorSpec(array.shape, array.dtype)} ="
+    heading = f"{name}: {api.TensorSpec(array.shape, array.dtype)} ="
     if len(values) == 1:
         yield f"{heading} {values[0]}"
     else:

@@ -2,11 +2,11 @@
 
 import click
 
-import nnc
-from nnc.cli.failures import FAILED
-from nnc.cli.masks import arity_of_mask, mask_row, read_mask, slot_names
-from nnc.cli.options import arity_option, backward_option, command_argument, find_command
-from nnc.cli.output import echo_json, echo_lines, json_option, table
+from .. import api
+from .failures import FAILED
+from .masks import arity_of_mask, mask_row, read_mask, slot_names
+from .options import arity_option, backward_option, command_argument, find_command
+from .output import echo_json, echo_lines, json_option, table
 
 
 @click.command("validate")
@@ -36,13 +36,13 @@ def command(
     # Names can tell more than bits: as bits alone, g,x0,x1 would be taken for g,x0,y.
     if count > record.validator.arity_of(input_mask, output_mask):
         arity = count
-    verdict = nnc.validate(record, input_mask, output_mask, arity=arity)
+    verdict = api.validate(record, input_mask, output_mask, arity=arity)
     (_echo_report if as_json else _echo_text)(verdict, count)
     if not verdict:
         click.get_current_context().exit(FAILED)
 
 
-def _echo_report(verdict: nnc.Verdict, arity: int) -> None:
+def _echo_report(verdict: api.Verdict, arity: int) -> None:
     record = verdict.command
     echo_json(
         {
@@ -59,7 +59,7 @@ def _echo_report(verdict: nnc.Verdict, arity: int) -> None:
     )
 
 
-def _echo_text(verdict: nnc.Verdict, arity: int) -> None:
+def _echo_text(verdict: api.Verdict, arity: int) -> None:
     record = verdict.command
     count = record.inputs.count(arity)
     rows = [

@@ -1,5 +1,5 @@
 """The built-in commands. Importing this declares them; their kernels load on first use."""
 
-from nnc.commands import ew, linalg, reduction, scatter, util
+from . import ew, linalg, reduction, scatter, util
 
 __all__ = ["ew", "linalg", "reduction", "scatter", "util"]

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from nnc.registry.command import Command
-from nnc.registry.declare import register_backend
+from ..registry.command import Command
+from ..registry.declare import register_backend
 
 
 def cpu_backends(module: str) -> Callable[[Command], Command]:

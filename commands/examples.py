@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from nnc.registry.specs import Shape
+from ..registry.specs import Shape
 
 if TYPE_CHECKING:
     from random import Random

@@ -1,1 +1,1 @@
-"""."""
+"""Graphs of commands: building, differentiating, compiling and running them."""

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from nnc.graph.collector import collector_paused
-from nnc.graph.nodes import ABSENT, Node, Value
-from nnc.graph.tape import Tape
-from nnc.registry.catalog import get_command
-from nnc.registry.command import Command
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.errors import Error, GradientError, ShapeError
-from nnc.registry.masks import MAX_SLOTS, bits, mask_of
-from nnc.registry.planner import plan_backward
-from nnc.registry.shapes import may_stretch
-from nnc.runtime.scalars import NumberConverter
-from nnc.runtime.steps import HALVES
+from ..registry.catalog import get_command
+from ..registry.command import Command
+from ..registry.dtypes import FLOATS
+from ..registry.errors import Error, GradientError, ShapeError
+from ..registry.masks import MAX_SLOTS, bits, mask_of
+from ..registry.planner import plan_backward
+from ..registry.shapes import may_stretch
+from ..runtime.cpu.steps import HALVES
+from ..runtime.scalars import NumberConverter
+from .collector import collector_paused
+from .nodes import ABSENT, Node, Value
+from .tape import Tape
 
 # Summing a few terms at a time frees them early, and changes no bit. The 16-bit floats would round
 # after each sum, so their terms wait for one.

@@ -6,19 +6,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nnc.graph.nodes import Definition, Value
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.errors import ArgumentError, DTypeError, Error, NumberRangeError, ShapeError
-from nnc.registry.shapes import NAME_JOINER
-from nnc.registry.specs import Dimension, TensorSpec, spec_of
-from nnc.runtime.buffers import empty
-from nnc.runtime.copying import copy_into
-from nnc.runtime.levels import CPU
-from nnc.runtime.scalars import NumberConverter
-from nnc.runtime.tensors import Array, as_input
+from ..registry.dtypes import FLOATS
+from ..registry.errors import ArgumentError, DTypeError, Error, NumberRangeError, ShapeError
+from ..registry.shapes import NAME_JOINER
+from ..registry.specs import Dimension, TensorSpec, spec_of
+from ..runtime.cpu.buffers import empty
+from ..runtime.cpu.copying import copy_into
+from ..runtime.cpu.levels import CPU
+from ..runtime.scalars import NumberConverter
+from ..runtime.tensors import Array, as_input
+from .nodes import Computation, Value
 
 
-def check_names(definition: Definition, given: Collection[str]) -> None:
+def check_names(definition: Computation, given: Collection[str]) -> None:
     """Refuse a name that no input has, and a missing input that some output needs."""
     if unknown := [name for name in given if name not in definition.inputs]:
         known = ", ".join(definition.inputs) or "none"
@@ -60,7 +60,7 @@ def _from_list(array: Array, dtype: str) -> Array:
     return array.astype(dtype)
 
 
-def sized_specs(definition: Definition, given: Mapping[str, Any]) -> dict[Value, TensorSpec]:
+def sized_specs(definition: Computation, given: Mapping[str, Any]) -> dict[Value, TensorSpec]:
     """The spec of each constant, and of each input that is given as a tensor or a spec."""
     check_names(definition, given)
     sizes: dict[str, tuple[Dimension, str]] = {}

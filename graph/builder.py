@@ -5,16 +5,16 @@ from typing import Any, overload
 
 import numpy as np
 
-from nnc.graph import autodiff
-from nnc.graph.nodes import ABSENT, Value
-from nnc.graph.program import Program
-from nnc.graph.pruning import extract
-from nnc.graph.symbols import Symbol
-from nnc.graph.tape import Tape
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError, Error, GraphError
-from nnc.registry.specs import TensorSpec
-from nnc.runtime.tensors import as_input
+from ..registry.command import Command
+from ..registry.errors import ArgumentError, Error, GraphError
+from ..registry.specs import TensorSpec
+from ..runtime.tensors import as_input
+from . import autodiff
+from .nodes import ABSENT, Value
+from .program import Program
+from .pruning import extract
+from .symbols import Symbol
+from .tape import Tape
 
 
 class Graph:

@@ -4,23 +4,23 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from nnc.graph.fusion import fuse
-from nnc.graph.lowering import Job, lower
-from nnc.graph.machine import Executable, Instruction
-from nnc.graph.memory import Placed, place
-from nnc.graph.nodes import ABSENT, Definition, Value
-from nnc.graph.plans import ProgramPlan, Stage
-from nnc.graph.specialising import Specialised
-from nnc.registry.dtypes import ITEMSIZE
-from nnc.registry.specs import TensorSpec
-from nnc.runtime.prepared import Prepared, Result
-from nnc.runtime.tensors import NUMPY_DTYPES
+from ..registry.dtypes import ITEMSIZE
+from ..registry.specs import TensorSpec
+from ..runtime.prepared import Prepared, Result
+from ..runtime.tensors import NUMPY_DTYPES
+from .fusion import fuse
+from .lowering import Job, lower
+from .machine import Executable, Instruction
+from .memory import Placed, place
+from .nodes import ABSENT, Computation, Value
+from .plans import ProgramPlan, Stage
+from .specialising import Specialised
 
 
 class Compilation:
     """The passes in their order. `sized` has the spec of each input and constant, without names."""
 
-    def __init__(self, definition: Definition, sized: Mapping[Value, TensorSpec]) -> None:
+    def __init__(self, definition: Computation, sized: Mapping[Value, TensorSpec]) -> None:
         self.definition = definition
         self.program = program = Specialised(definition, sized)
         self.placed = place(program, [job for g in fuse(program) for job in lower(program, g)])
@@ -96,7 +96,7 @@ class Compilation:
 
 
 class _Registers:
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Computation) -> None:
         self._constants = definition.constants
         self._numbers = {value: number for number, value in enumerate(definition.inputs.values())}
         self.initial: list[Any] = [None] * len(self._numbers)

@@ -2,10 +2,10 @@
 
 import math
 
-from nnc.graph.kinds import Part
-from nnc.graph.nodes import Value
-from nnc.graph.specialising import Specialised, Task
-from nnc.runtime.summing import Sizes
+from ..runtime.cpu.summing import Sizes
+from .kinds import Part
+from .nodes import Value
+from .specialising import Specialised, Task
 
 LARGE = 1 << 14
 """From this many elements, a tensor's memory is worth some time."""

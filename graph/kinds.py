@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
-from nnc.graph.nodes import Operation
-from nnc.registry.errors import Error
-from nnc.registry.flags import Flags
-from nnc.registry.inference import common_shape
-from nnc.registry.specs import TensorSpec
-from nnc.runtime.formula import Formula
-from nnc.runtime.kernels import Kernel
-from nnc.runtime.levels import CPU
-from nnc.runtime.prepare import kernel_for
-from nnc.runtime.runners import Runner
-from nnc.runtime.scalars import NumberConverter
-from nnc.runtime.steps import Recipe, Steps
-from nnc.runtime.summing import Sizes
+from ..registry.errors import Error
+from ..registry.flags import Flags
+from ..registry.inference import common_shape
+from ..registry.specs import TensorSpec
+from ..runtime.cpu.formula import Formula
+from ..runtime.cpu.levels import CPU
+from ..runtime.cpu.steps import Recipe, Steps
+from ..runtime.cpu.summing import Sizes
+from ..runtime.kernels import Kernel
+from ..runtime.prepare import kernel_for
+from ..runtime.runners import Runner
+from ..runtime.scalars import NumberConverter
+from .nodes import Operation
 
 
 def extent_of(shape: Sequence[Any]) -> Sizes:

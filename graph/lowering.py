@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from nnc.graph.fusion import Group
-from nnc.graph.kinds import Part
-from nnc.graph.nodes import ABSENT, Value
-from nnc.graph.specialising import Specialised, Task
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.specs import TensorSpec
-from nnc.runtime import steps as blocks
-from nnc.runtime.levels import CPU
-from nnc.runtime.runners import Runner
-from nnc.runtime.steps import Output, Steps
-from nnc.runtime.summing import summing_runner
-from nnc.runtime.tensors import Array
-from nnc.runtime.tiles import TilePass
+from ..registry.dtypes import FLOATS
+from ..registry.specs import TensorSpec
+from ..runtime.cpu import steps as blocks
+from ..runtime.cpu.levels import CPU
+from ..runtime.cpu.steps import Output, Steps
+from ..runtime.cpu.summing import summing_runner
+from ..runtime.cpu.tiles import TilePass
+from ..runtime.runners import Runner
+from ..runtime.tensors import Array
+from .fusion import Group
+from .kinds import Part
+from .nodes import ABSENT, Value
+from .specialising import Specialised, Task
 
 
 class Job(NamedTuple):

@@ -3,8 +3,8 @@ from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
-from nnc.registry.command import Command
-from nnc.runtime.prepared import Prepared
+from ..registry.command import Command
+from ..runtime.prepared import Prepared
 
 _Class = TypeVar("_Class", bound=type[Machine])
 

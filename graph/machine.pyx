@@ -8,13 +8,13 @@ from cpython.object cimport PyTypeObject
 from cpython.ref cimport PyObject
 from libc.string cimport memcmp
 
-from nnc.runtime.prepared cimport Prepared
-from nnc.runtime.runners cimport items_of, tuple_of
-from nnc.runtime.signatures cimport ABSENT, Signature, begin, put, put_array, put_common_shape
-from nnc.runtime.vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
+from ..runtime.prepared cimport Prepared
+from ..runtime.runners cimport items_of, tuple_of
+from ..runtime.signatures cimport ABSENT, Signature, begin, put, put_array, put_common_shape
+from ..runtime.vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
-from nnc.registry.catalog import change_listeners
-from nnc.registry.errors import ArgumentError, Error, OutOfMemoryError
+from ..registry.catalog import change_listeners
+from ..registry.errors import ArgumentError, Error, OutOfMemoryError
 
 cnp.import_array()
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nnc.graph.fusion import LARGE
-from nnc.graph.lowering import Job
-from nnc.graph.nodes import Value
-from nnc.graph.specialising import Specialised
+from .fusion import LARGE
+from .lowering import Job
+from .nodes import Value
+from .specialising import Specialised
 
 
 class Placed(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from nnc.registry.command import Command
-from nnc.registry.specs import TensorSpec
-from nnc.runtime.tensors import Array
+from ..registry.command import Command
+from ..registry.specs import TensorSpec
+from ..runtime.tensors import Array
 
 MAX_NODES = 1_000_000
 
@@ -58,7 +58,7 @@ class Node(NamedTuple):
 
 
 @attrs.frozen(eq=False, repr=False, slots=False)
-class Definition:
+class Computation:
     """All that a program computes. Its values need not be numbered without gaps."""
 
     specs: Mapping[Value, TensorSpec]

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import attrs
 
-from nnc.graph.nodes import Value
-from nnc.registry.specs import TensorSpec
+from ..registry.specs import TensorSpec
+from .nodes import Value
 
 
 @attrs.frozen

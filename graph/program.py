@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from nnc.graph.binding import as_array, check_names, sized_specs
-from nnc.graph.collector import collector_paused
-from nnc.graph.compiling import Compilation
-from nnc.graph.machine import Executable, Machine, called_directly
-from nnc.graph.nodes import MAX_NODES, Definition
-from nnc.graph.plans import ProgramPlan
-from nnc.registry.specs import TensorSpec
-from nnc.runtime.tensors import Array
+from ..registry.specs import TensorSpec
+from ..runtime.tensors import Array
+from .binding import as_array, check_names, sized_specs
+from .collector import collector_paused
+from .compiling import Compilation
+from .machine import Executable, Machine, called_directly
+from .nodes import MAX_NODES, Computation
+from .plans import ProgramPlan
 
 MOST_PLANS = 64
 _MOST_PLANNED_NODES = 2 * MAX_NODES
@@ -28,7 +28,7 @@ class Program(Machine):
     call one program at once. Dask arrays give lazy Dask arrays.
     """
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Computation) -> None:
         most_plans = min(MOST_PLANS, _MOST_PLANNED_NODES // max(len(definition.nodes), 1))
         super().__init__(definition.inputs, most_plans)
         self.definition = definition
@@ -68,11 +68,11 @@ class Program(Machine):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program as an ONNX file, whole or not at all."""
-        import_module("nnc.graph.files").save(self, path)
+        import_module("nnc.interop.files").save(self, path)
 
     def _call_in_general(self, inputs: dict[str, Any]) -> Any:
         if any(hasattr(type(operand), "__dask_graph__") for operand in inputs.values()):
-            return import_module("nnc.graph.lazy").run_program(self, inputs)
+            return import_module("nnc.interop.dask").run_program(self, inputs)
         check_names(self.definition, inputs)
         specs = self.definition.specs
         return self._run(

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from nnc.graph.collector import collector_paused
-from nnc.graph.nodes import ABSENT, Definition, Node, Value
-from nnc.graph.tape import Tape
+from .collector import collector_paused
+from .nodes import ABSENT, Computation, Node, Value
+from .tape import Tape
 
 
 @collector_paused()
-def extract(tape: Tape, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Definition:
+def extract(tape: Tape, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Computation:
     """The definition of a program. A node stays even if only its result's shape is needed."""
     needed = set(outputs.values())
     live = []
@@ -23,7 +23,7 @@ def extract(tape: Tape, inputs: Mapping[str, Value], outputs: Mapping[str, Value
     values.update(inputs.values(), constants)
     values.discard(ABSENT)
     specs = tape.specs
-    return Definition(
+    return Computation(
         {value: specs[value] for value in values},
         dict(inputs),
         constants,

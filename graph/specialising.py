@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnc.graph.kinds import Kind
-from nnc.graph.nodes import ABSENT, Definition, Operation, Value
-from nnc.registry.catalog import get_command
-from nnc.registry.specs import TensorSpec
+from ..registry.catalog import get_command
+from ..registry.specs import TensorSpec
+from .kinds import Kind
+from .nodes import ABSENT, Computation, Operation, Value
 
 
 class Task(NamedTuple):
@@ -30,7 +30,7 @@ class Specialised:
         sized: The spec of each input and constant, without names.
     """
 
-    def __init__(self, definition: Definition, sized: Mapping[Value, TensorSpec]) -> None:
+    def __init__(self, definition: Computation, sized: Mapping[Value, TensorSpec]) -> None:
         self.constants = definition.constants
         self._shared: dict[Any, Any] = {}
         self.specs: dict[Value, Any] = {ABSENT: None}
@@ -100,7 +100,7 @@ class Specialised:
             return constant.size == 1 and bool(constant.item() == 1)
         return constant == 1 or (value in self._ones and value != ABSENT)
 
-    def _keep_outputs_apart(self, definition: Definition) -> None:
+    def _keep_outputs_apart(self, definition: Computation) -> None:
         """Copy an output that would otherwise be an input, a constant or another output."""
         copy = Operation(get_command("ewsum"), {}, 1, 1, (0,))
         taken = set()

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from nnc.graph.nodes import Value
-from nnc.registry.catalog import DEFAULT
-from nnc.registry.command import Command
-from nnc.registry.errors import GraphError
-from nnc.registry.specs import Shape, TensorSpec
+from ..registry.catalog import DEFAULT
+from ..registry.command import Command
+from ..registry.errors import GraphError
+from ..registry.specs import Shape, TensorSpec
+from .nodes import Value
 
 if TYPE_CHECKING:
-    from nnc.graph.builder import Graph
+    from .builder import Graph
 
 
 class Symbol:

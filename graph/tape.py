@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnc.graph.nodes import ABSENT, MAX_NODES, Constant, Node, Operation, Value
-from nnc.registry.command import Command
-from nnc.registry.dtypes import dtype_name
-from nnc.registry.errors import LimitError
-from nnc.registry.masks import bits, mask_of
-from nnc.registry.parameters import bind_params
-from nnc.registry.specs import WEAK_FLOAT, WEAK_INT, TensorSpec, spec_of
-from nnc.runtime.scalars import NumberConverter
-from nnc.runtime.tensors import NUMPY_DTYPES, Array
+from ..registry.command import Command
+from ..registry.dtypes import dtype_name
+from ..registry.errors import LimitError
+from ..registry.masks import bits, mask_of
+from ..registry.parameters import bind_params
+from ..registry.specs import WEAK_FLOAT, WEAK_INT, TensorSpec, spec_of
+from ..runtime.scalars import NumberConverter
+from ..runtime.tensors import NUMPY_DTYPES, Array
+from .nodes import ABSENT, MAX_NODES, Constant, Node, Operation, Value
 
 
 class _Checked(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 
-from nnc.registry.errors import BackendError
+from .errors import BackendError
 
 
 @attrs.frozen(eq=False)

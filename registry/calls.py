@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from nnc.registry.dtypes import DTYPES, FLOATS, INTEGERS
-from nnc.registry.errors import ArgumentError, DTypeError, Error, MaskError, ShapeError
-from nnc.registry.flags import Flags
-from nnc.registry.inference import ALIKE_FOR_ANY_SHAPE, SlotSpecs
-from nnc.registry.masks import bits, check_slot_count, checked_mask, mask_of, run
-from nnc.registry.parameters import bind_params
-from nnc.registry.reasons import explain
-from nnc.registry.shapes import may_equal
-from nnc.registry.slots import Slots
-from nnc.registry.specs import TensorSpec, promote, spec_of
+from .dtypes import DTYPES, FLOATS, INTEGERS
+from .errors import ArgumentError, DTypeError, Error, MaskError, ShapeError
+from .flags import Flags
+from .inference import ALIKE_FOR_ANY_SHAPE, SlotSpecs
+from .masks import bits, check_slot_count, checked_mask, mask_of, run
+from .parameters import bind_params
+from .reasons import explain
+from .shapes import may_equal
+from .slots import Slots
+from .specs import TensorSpec, promote, spec_of
 
 if TYPE_CHECKING:
-    from nnc.registry.command import Command
+    from .command import Command
 
 Outputs = Sequence[Any] | int | None
 """Tensors to write into, a mask of the outputs to make, or None for the widest valid mask."""

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Callable
 from importlib import import_module
 
-from nnc.registry.backends import Backend
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError, RegistrationError, UnknownCommandError
+from .backends import Backend
+from .command import Command
+from .errors import ArgumentError, RegistrationError, UnknownCommandError
 
 ENTRY_POINT_GROUP = "nnc.commands"
 _LONGEST_NAME_MATCHED = 100

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from nnc.registry.backends import Backend, choose_backend
-from nnc.registry.calls import Call, Outputs, resolve
-from nnc.registry.errors import ArgumentError, Error
-from nnc.registry.flags import Flags
-from nnc.registry.inference import ALIKE_FOR_ANY_SHAPE, TensorAuto
-from nnc.registry.masks import check_slot_count, checked_arity
-from nnc.registry.matching import call_key, specs_by_models
-from nnc.registry.parameters import Param
-from nnc.registry.reads import Reads
-from nnc.registry.slots import Slots
-from nnc.registry.specs import TensorSpec
-from nnc.registry.validators import Validator
+from .backends import Backend, choose_backend
+from .calls import Call, Outputs, resolve
+from .errors import ArgumentError, Error
+from .flags import Flags
+from .inference import ALIKE_FOR_ANY_SHAPE, TensorAuto
+from .masks import check_slot_count, checked_arity
+from .matching import call_key, specs_by_models
+from .parameters import Param
+from .reads import Reads
+from .slots import Slots
+from .specs import TensorSpec
+from .validators import Validator
 
 if TYPE_CHECKING:
     from random import Random
 
-    from nnc.registry.catalog import Registry
+    from .catalog import Registry
 
 Planner = Callable[[int, int], tuple[int, int, int]]
 """`(wanted, arity) -> (inputs, outputs, reads)`."""

@@ -8,19 +8,19 @@ from keyword import iskeyword
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from nnc.registry import inference
-from nnc.registry.backends import Backend
-from nnc.registry.catalog import DEFAULT, Registry, add_backend, canonical_name, get_command
-from nnc.registry.command import Command, Example, Planner, Reference, UlpBound
-from nnc.registry.dtypes import DTYPES, dtype_name
-from nnc.registry.errors import Error, RegistrationError
-from nnc.registry.flags import Flags
-from nnc.registry.inference import TensorAuto
-from nnc.registry.parameters import Param, bind_params
-from nnc.registry.reads import Reads
-from nnc.registry.rules import Rule, default_rule
-from nnc.registry.slots import Slots, words
-from nnc.registry.validators import FunctionValidator, RuleValidator, Validator
+from . import inference
+from .backends import Backend
+from .catalog import DEFAULT, Registry, add_backend, canonical_name, get_command
+from .command import Command, Example, Planner, Reference, UlpBound
+from .dtypes import DTYPES, dtype_name
+from .errors import Error, RegistrationError
+from .flags import Flags
+from .inference import TensorAuto
+from .parameters import Param, bind_params
+from .reads import Reads
+from .rules import Rule, default_rule
+from .slots import Slots, words
+from .validators import FunctionValidator, RuleValidator, Validator
 
 Kernel = TypeVar("Kernel")
 

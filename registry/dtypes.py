@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache, reduce
 from typing import Any
 
-from nnc.registry.errors import DTypeError
+from .errors import DTypeError
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")

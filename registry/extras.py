@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nnc.registry.errors import MissingExtraError
+from .errors import MissingExtraError
 
 
 @contextmanager

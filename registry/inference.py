@@ -9,11 +9,11 @@ tag over, and holds given outputs against the rest.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.errors import DTypeError, ShapeError
-from nnc.registry.shapes import broadcast_shapes, may_stretch
-from nnc.registry.slots import Slots
-from nnc.registry.specs import Shape, TensorSpec, promote
+from .dtypes import FLOATS
+from .errors import DTypeError, ShapeError
+from .shapes import broadcast_shapes, may_stretch
+from .slots import Slots
+from .specs import Shape, TensorSpec, promote
 
 
 class SlotSpecs(tuple[TensorSpec | None, ...]):

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from nnc.registry.errors import ArgumentError, LimitError, MaskError
+from .errors import ArgumentError, LimitError, MaskError
 
 MAX_SLOTS = 65_536
 

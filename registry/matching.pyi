@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from nnc.registry.rules import Case
-from nnc.registry.specs import TensorSpec
+from .rules import Case
+from .specs import TensorSpec
 
 class CaseMatcher:
     def __init__(

@@ -3,7 +3,7 @@
 cimport cython
 from libc.stdint cimport uint64_t
 
-from nnc.registry.specs import TensorSpec
+from .specs import TensorSpec
 
 cdef enum:
     MOST_KEPT = 64

@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from nnc.registry.errors import ArgumentError, Error
+from .errors import ArgumentError, Error
 
 _REQUIRED = object()
 _ACCEPTED: dict[object, type] = {int: numbers.Integral, float: numbers.Real, bool: bool, str: str}

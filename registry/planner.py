@@ -5,10 +5,10 @@ from typing import Any
 
 import attrs
 
-from nnc.registry.catalog import get_command
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError, Error, GradientError, MaskError, TensorError
-from nnc.registry.masks import checked_mask, run
+from .catalog import get_command
+from .command import Command
+from .errors import ArgumentError, Error, GradientError, MaskError, TensorError
+from .masks import checked_mask, run
 
 
 @attrs.frozen

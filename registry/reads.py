@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import attrs
 
-from nnc.registry.errors import TensorError
-from nnc.registry.slots import Slots, words
+from .errors import TensorError
+from .slots import Slots, words
 
 
 @attrs.frozen

@@ -1,7 +1,7 @@
 """A verdict in words."""
 
-from nnc.registry.slots import Slots
-from nnc.registry.validators import Validator
+from .slots import Slots
+from .validators import Validator
 
 _WIDEST_IN_FULL = 80
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import attrs
 
-from nnc.registry.errors import RegistrationError
-from nnc.registry.masks import run
-from nnc.registry.slots import Slots, words
+from .errors import RegistrationError
+from .masks import run
+from .slots import Slots, words
 
 
 class Case(NamedTuple):

@@ -1,6 +1,6 @@
 """Broadcasting, with named dimensions."""
 
-from nnc.registry.specs import Dimension, Shape
+from .specs import Dimension, Shape
 
 NAME_JOINER = "|"
 """Two names broadcast to a third, such as "m|n": whichever of them is not 1."""

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import attrs
 
-from nnc.registry.errors import MaskError, RegistrationError
-from nnc.registry.masks import bits, run
+from .errors import MaskError, RegistrationError
+from .masks import bits, run
 
 T = TypeVar("T")
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
-from nnc.registry.dtypes import FLOATS, dtype_name, promote_all
-from nnc.registry.errors import DTypeError, LimitError, ShapeError
+from .dtypes import FLOATS, dtype_name, promote_all
+from .errors import DTypeError, LimitError, ShapeError
 
 Dimension = int | str
 Shape = tuple[Dimension, ...]

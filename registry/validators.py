@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import combinations
 
-from nnc.registry.errors import MaskError
-from nnc.registry.masks import run, submasks
-from nnc.registry.matching import CaseMatcher
-from nnc.registry.rules import Case, Rule
-from nnc.registry.slots import Slots
+from .errors import MaskError
+from .masks import run, submasks
+from .matching import CaseMatcher
+from .rules import Case, Rule
+from .slots import Slots
 
 MaskFunction = Callable[[int, int], bool]
 Pair = tuple[int, int]

@@ -1,4 +1,4 @@
-from nnc.registry.command import Command
+from .command import Command
 
 class Verdict:
     """Whether a command accepts a pair of masks. Truthy when it does."""

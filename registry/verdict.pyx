@@ -2,9 +2,9 @@
 
 cimport cython
 
-from nnc.registry.catalog import DEFAULT, get_command
-from nnc.registry.masks import MAX_SLOTS, bits, checked_mask
-from nnc.registry.reasons import explain
+from .catalog import DEFAULT, get_command
+from .masks import MAX_SLOTS, bits, checked_mask
+from .reasons import explain
 
 cdef dict by_name = DEFAULT.by_name
 cdef object first_too_wide = 1 << MAX_SLOTS

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from nnc.registry.command import Command
+from ..registry.command import Command
 
 def execute(
     command: str | Command,

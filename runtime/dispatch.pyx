@@ -8,19 +8,19 @@ from cpython.object cimport Py_SIZE, PyTypeObject
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t
 
-from nnc.runtime.prepared cimport Prepared
-from nnc.runtime.runners cimport items_of, tuple_of
-from nnc.runtime.signatures cimport (
+from .prepared cimport Prepared
+from .runners cimport items_of, tuple_of
+from .signatures cimport (
     ABSENT, REAL_NUMBER, SECTION, SPEC, WHOLE_NUMBER, Signature, are_alike_and_tagged, begin,
     hash_of, put, put_array, put_common_shape, put_value,
 )
-from nnc.runtime.vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
+from .vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
-from nnc.registry.catalog import change_listeners, get_command
-from nnc.registry.errors import ArgumentError, Error, OutOfMemoryError
-from nnc.registry.specs import TensorSpec
-from nnc.runtime import prepare as general
-from nnc.runtime.functions import describe_function, narrowest_outputs
+from ..registry.catalog import change_listeners, get_command
+from ..registry.errors import ArgumentError, Error, OutOfMemoryError
+from ..registry.specs import TensorSpec
+from . import prepare as general
+from .functions import describe_function, narrowest_outputs
 
 cnp.import_array()
 

@@ -3,9 +3,9 @@
 from inspect import Parameter, Signature
 from typing import Any
 
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError
-from nnc.registry.masks import run
+from ..registry.command import Command
+from ..registry.errors import ArgumentError
+from ..registry.masks import run
 
 
 def describe_function(command: Command) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from nnc.registry.calls import Call
-from nnc.runtime.levels import CPU, CPU_REF, Target
-from nnc.runtime.runners import Runner
+from ..registry.calls import Call
+from .cpu.levels import CPU, CPU_REF, Target
+from .runners import Runner
 
 
 class Kernel:

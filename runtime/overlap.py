@@ -7,8 +7,8 @@ import numpy as np
 from numpy.exceptions import TooHardError
 from numpy.lib.array_utils import byte_bounds
 
-from nnc.registry.errors import TensorError
-from nnc.runtime.tensors import Array
+from ..registry.errors import TensorError
+from .tensors import Array
 
 _MOST_WORK: Any = 1 << 20  # NumPy's stubs admit only 0 and -1, its docs any count
 

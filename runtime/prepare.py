@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.calls import Call, Outputs
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError, Error, ShapeError
-from nnc.registry.flags import Flags
-from nnc.registry.hooks import OPERAND_HOOKS
-from nnc.registry.masks import bits, mask_of
-from nnc.registry.slots import Slots
-from nnc.registry.specs import TensorSpec
-from nnc.runtime import overlap
-from nnc.runtime.kernels import Kernel
-from nnc.runtime.prepared import Prepared, Result
-from nnc.runtime.runners import PythonRunner, Runner
-from nnc.runtime.scalars import NumberConverter
-from nnc.runtime.tensors import NUMPY_DTYPES, as_input, as_output, dtype_of
+from ..registry.calls import Call, Outputs
+from ..registry.command import Command
+from ..registry.errors import ArgumentError, Error, ShapeError
+from ..registry.flags import Flags
+from ..registry.hooks import OPERAND_HOOKS
+from ..registry.masks import bits, mask_of
+from ..registry.slots import Slots
+from ..registry.specs import TensorSpec
+from . import overlap
+from .kernels import Kernel
+from .prepared import Prepared, Result
+from .runners import PythonRunner, Runner
+from .scalars import NumberConverter
+from .tensors import NUMPY_DTYPES, as_input, as_output, dtype_of
 
 _load_handler = cache(resolve_name)
 

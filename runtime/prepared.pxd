@@ -1,7 +1,7 @@
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 
-from nnc.runtime.runners cimport Runner
+from .runners cimport Runner
 
 
 cdef class Result:

@@ -3,8 +3,8 @@ from typing import Any
 
 import numpy as np
 
-from nnc.runtime.runners import Runner
-from nnc.runtime.scalars import NumberConverter
+from .runners import Runner
+from .scalars import NumberConverter
 
 class Result:
     def __init__(self, shape: Sequence[Any], dtype: np.dtype[Any]) -> None: ...

@@ -7,10 +7,10 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.stdlib cimport labs
 
-from nnc.runtime.buffers cimport new_array
-from nnc.runtime.passes cimport MAX_RANK, element_count, sort_by_stride, zeros
-from nnc.runtime.runners cimport Runner, items_of, tuple_of
-from nnc.runtime.scalars cimport NumberConverter
+from .cpu.buffers cimport new_array
+from .cpu.passes cimport MAX_RANK, element_count, sort_by_stride, zeros
+from .runners cimport Runner, items_of, tuple_of
+from .scalars cimport NumberConverter
 
 cnp.import_array()
 

@@ -3,7 +3,7 @@
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 
-from nnc.registry.errors import BackendError
+from ..registry.errors import BackendError
 
 
 cdef class Runner:

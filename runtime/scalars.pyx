@@ -4,17 +4,17 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from nnc.runtime.buffers cimport new_array
-from nnc.runtime.loops cimport Block, Loop
-from nnc.runtime.primitives cimport enter_default_mode, restore_mode
+from .cpu.buffers cimport new_array
+from .cpu.loops cimport Block, Loop
+from .cpu.primitives cimport enter_default_mode, restore_mode
 
 import numpy as np
 
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.errors import NumberRangeError
-from nnc.runtime.levels import CPU
-from nnc.runtime.steps import conversion
-from nnc.runtime.tensors import NUMPY_DTYPES
+from ..registry.dtypes import FLOATS
+from ..registry.errors import NumberRangeError
+from .cpu.levels import CPU
+from .cpu.steps import conversion
+from .tensors import NUMPY_DTYPES
 
 cnp.import_array()
 

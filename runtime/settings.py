@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from nnc.runtime.buffers import cache_usage
-from nnc.runtime.levels import CPU, supported_levels
-from nnc.runtime.threads import get_threads
+from .cpu.buffers import cache_usage
+from .cpu.levels import CPU, supported_levels
+from .cpu.threads import get_threads
 
 
 def info() -> dict[str, Any]:

@@ -6,7 +6,7 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 
-from nnc.runtime.primitives cimport bits_of_double
+from .cpu.primitives cimport bits_of_double
 
 cdef enum:
     MOST_WORDS = 1024

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nnc.registry.dtypes import dtype_name
-from nnc.registry.errors import DTypeError, LimitError, ShapeError, TensorError
-from nnc.registry.specs import MAX_RANK, TensorSpec
+from ..registry.dtypes import dtype_name
+from ..registry.errors import DTypeError, LimitError, ShapeError, TensorError
+from ..registry.specs import MAX_RANK, TensorSpec
 
 Array = NDArray[Any]
 

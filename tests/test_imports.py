@@ -11,8 +11,8 @@ ROOT = Path(__file__).parent.parent
 ALLOWED = {
     "registry": {"registry"},
     "runtime": {"registry", "runtime"},
-    "commands": {"registry", "runtime", "commands"},
     "graph": {"registry", "runtime", "graph"},
+    "commands": {"registry", "runtime", "graph", "commands"},
     "verify": {"registry", "runtime", "verify"},
 }
 
@@ -21,9 +21,9 @@ ALLOWED = {
 def test_a_folder_imports_only_those_below_it(folder):
     sources = [p for p in (ROOT / folder).rglob("*") if p.suffix in (".py", ".pyx", ".pxd")]
     imported = {
-        name
+        (source.relative_to(ROOT).parts[: -len(dots)] or (name,))[0]
         for source in sources
-        for name in re.findall(r"^\s*(?:from|import|cimport) nnc\.(\w+)", source.read_text(), re.M)
+        for dots, name in re.findall(r"^\s*from (\.+)(\w+)", source.read_text(), re.M)
     }
     assert folder in imported
     assert imported <= ALLOWED[folder]

@@ -21,17 +21,17 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from nnc.verify.auditing import audit as audit
-    from nnc.verify.cases import Case as Case
-    from nnc.verify.checking import check_case as check_case
-    from nnc.verify.checking import check_command as check_command
-    from nnc.verify.checking import examine as examine
-    from nnc.verify.comparing import CheckError as CheckError
-    from nnc.verify.external import ProbeError as ProbeError
-    from nnc.verify.oracle import Answer as Answer
-    from nnc.verify.oracle import correctly_rounded as correctly_rounded
-    from nnc.verify.oracle import exact_answers as exact_answers
-    from nnc.verify.plot import ErrorMap as ErrorMap
+    from .auditing import audit as audit
+    from .cases import Case as Case
+    from .checking import check_case as check_case
+    from .checking import check_command as check_command
+    from .checking import examine as examine
+    from .comparing import CheckError as CheckError
+    from .external import ProbeError as ProbeError
+    from .oracle import Answer as Answer
+    from .oracle import correctly_rounded as correctly_rounded
+    from .oracle import exact_answers as exact_answers
+    from .plot import ErrorMap as ErrorMap
 else:
 
     def __getattr__(name: str) -> Any:

@@ -8,19 +8,19 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError
-from nnc.runtime.tensors import Array
-from nnc.verify import samples as sampling
-from nnc.verify.domains import domains, within
-from nnc.verify.external import run_program
-from nnc.verify.formats import differing
-from nnc.verify.oracle import Answer, exact_answers, reference_of
-from nnc.verify.peers import PEERS, run_peer
-from nnc.verify.probe import run_kernels
-from nnc.verify.protocol import ROW_MULTIPLE, Pass, Subject
-from nnc.verify.samples import Batch
-from nnc.verify.tally import Tally
+from ..registry.command import Command
+from ..registry.errors import ArgumentError
+from ..runtime.tensors import Array
+from . import samples as sampling
+from .domains import domains, within
+from .external import run_program
+from .formats import differing
+from .oracle import Answer, exact_answers, reference_of
+from .peers import PEERS, run_peer
+from .probe import run_kernels
+from .protocol import ROW_MULTIPLE, Pass, Subject
+from .samples import Batch
+from .tally import Tally
 
 Target = Callable[[Subject, Batch], Iterable[Pass]]
 Watcher = Callable[["Report", Batch, list[Array]], None]

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from nnc.registry.catalog import get_command
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError
-from nnc.registry.extras import needs_extra
-from nnc.verify.cases import Case
-from nnc.verify.comparing import CheckError
-from nnc.verify.properties import PROPERTIES, describe
-from nnc.verify.strategies import Masks, cases, mask_list
+from ..registry.catalog import get_command
+from ..registry.command import Command
+from ..registry.errors import ArgumentError
+from ..registry.extras import needs_extra
+from .cases import Case
+from .comparing import CheckError
+from .properties import PROPERTIES, describe
+from .strategies import Masks, cases, mask_list
 
 with needs_extra("verify"):
     import hypothesis

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.masks import bits
-from nnc.registry.specs import TensorSpec
-from nnc.runtime.tensors import Array
-from nnc.verify.cases import Case, Results
-from nnc.verify.comparing import CheckError, is_ordinary
-from nnc.verify.formats import float_format
+from ..registry.dtypes import FLOATS
+from ..registry.masks import bits
+from ..registry.specs import TensorSpec
+from ..runtime.tensors import Array
+from .cases import Case, Results
+from .comparing import CheckError, is_ordinary
+from .formats import float_format
 
 _ROUNDINGS = 64
 """The rounding errors that one evaluation of either command is allowed."""

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nnc.registry.command import Command
-from nnc.registry.masks import bits
-from nnc.runtime.tensors import Array
+from ..registry.command import Command
+from ..registry.masks import bits
+from ..runtime.tensors import Array
 
 Limits = tuple[float, float]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nnc.runtime.tensors import Array
-from nnc.verify.operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
+from ..runtime.tensors import Array
+from .operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
 
 LIBRARY_ULP = 4
 """What NumPy's exp, log and the like may be off by in the wide type. They are under 1 or near."""

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.extras import needs_extra
-from nnc.runtime.tensors import Array
-from nnc.verify.operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
+from ..registry.extras import needs_extra
+from ..runtime.tensors import Array
+from .operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
 
 with needs_extra("verify"):
     import mpmath  # type: ignore[import-untyped]

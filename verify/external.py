@@ -13,9 +13,9 @@ from typing import IO, cast
 
 import numpy as np
 
-from nnc.registry.errors import ArgumentError, Error
-from nnc.runtime.tensors import Array
-from nnc.verify.protocol import (
+from ..registry.errors import ArgumentError, Error
+from ..runtime.tensors import Array
+from .protocol import (
     READ_BYTES,
     REPEATS,
     NumberReader,

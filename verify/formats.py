@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.errors import DTypeError
-from nnc.runtime.tensors import Array
+from ..registry.dtypes import FLOATS
+from ..registry.errors import DTypeError
+from ..runtime.tensors import Array
 
 
 class FloatFormat(NamedTuple):

@@ -8,14 +8,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from nnc.registry.catalog import get_command
-from nnc.registry.command import Command
-from nnc.registry.errors import ArgumentError, DTypeError
-from nnc.registry.parameters import bind_params
-from nnc.runtime.tensors import Array
-from nnc.verify.estimates import Estimate, wide_type
-from nnc.verify.exact import Exact, split
-from nnc.verify.formats import FloatFormat, float_format
+from ..registry.catalog import get_command
+from ..registry.command import Command
+from ..registry.errors import ArgumentError, DTypeError
+from ..registry.parameters import bind_params
+from ..runtime.tensors import Array
+from .estimates import Estimate, wide_type
+from .exact import Exact, split
+from .formats import FloatFormat, float_format
 
 CORRECTLY_ROUNDED = 0.5
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.errors import ArgumentError, Error
-from nnc.registry.extras import needs_extra
-from nnc.runtime.tensors import Array
-from nnc.verify.oracle import reference_of
-from nnc.verify.probe import observe
-from nnc.verify.protocol import REPEATS, Pass, Subject, shapes
+from ..registry.errors import ArgumentError, Error
+from ..registry.extras import needs_extra
+from ..runtime.tensors import Array
+from .oracle import reference_of
+from .probe import observe
+from .protocol import REPEATS, Pass, Subject, shapes
 
 Backward = Callable[[], Sequence[Any]]
 Forward = Callable[[Subject, list[Array]], tuple[Sequence[Any], Backward]]

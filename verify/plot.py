@@ -6,10 +6,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from nnc.registry.extras import needs_extra
-from nnc.runtime.tensors import Array
-from nnc.verify.auditing import Report
-from nnc.verify.samples import Batch
+from ..registry.extras import needs_extra
+from ..runtime.tensors import Array
+from .auditing import Report
+from .samples import Batch
 
 with needs_extra("verify"):
     from matplotlib import colormaps

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from nnc.registry.errors import FormatError
-from nnc.runtime.dispatch import execute
-from nnc.runtime.tensors import Array
-from nnc.verify.protocol import (
+from ..registry.errors import FormatError
+from ..runtime.dispatch import execute
+from ..runtime.tensors import Array
+from .protocol import (
     MAX_ROWS,
     REPEATS,
     ROW_MULTIPLE,

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.errors import Error
-from nnc.registry.flags import Flags
-from nnc.registry.masks import bits
-from nnc.registry.planner import plan_backward
-from nnc.registry.specs import spec_of
-from nnc.verify.cases import Case, Results
-from nnc.verify.comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
-from nnc.verify.derivative import derivative
-from nnc.verify.formats import differing
-from nnc.verify.layouts import LAYOUTS
-from nnc.verify.oracle import CORRECTLY_ROUNDED
-from nnc.verify.references import reference, reference_shapes
+from ..registry.errors import Error
+from ..registry.flags import Flags
+from ..registry.masks import bits
+from ..registry.planner import plan_backward
+from ..registry.specs import spec_of
+from .cases import Case, Results
+from .comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
+from .derivative import derivative
+from .formats import differing
+from .layouts import LAYOUTS
+from .oracle import CORRECTLY_ROUNDED
+from .references import reference, reference_shapes
 
 Property = Callable[[Case, Results], bool]
 """From a case and its results."""

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.dtypes import FLOATS
-from nnc.registry.masks import bits
-from nnc.runtime.tensors import Array
-from nnc.verify.cases import Case, Results
-from nnc.verify.comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
-from nnc.verify.oracle import exact_answers
+from ..registry.dtypes import FLOATS
+from ..registry.masks import bits
+from ..runtime.tensors import Array
+from .cases import Case, Results
+from .comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
+from .oracle import exact_answers
 
 
 def reference(case: Case, results: Results) -> bool:

@@ -6,13 +6,13 @@ from itertools import islice, product
 import numpy as np
 from numpy.random import Generator
 
-from nnc.registry.errors import ArgumentError
-from nnc.runtime.tensors import Array
-from nnc.verify.domains import domains, fold
-from nnc.verify.estimates import wide_type
-from nnc.verify.formats import FloatFormat
-from nnc.verify.oracle import reference_of
-from nnc.verify.protocol import Subject
+from ..registry.errors import ArgumentError
+from ..runtime.tensors import Array
+from .domains import domains, fold
+from .estimates import wide_type
+from .formats import FloatFormat
+from .oracle import reference_of
+from .protocol import Subject
 
 BATCH = 1 << 16
 

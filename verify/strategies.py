@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnc.registry.catalog import get_command
-from nnc.registry.command import Command
-from nnc.registry.dtypes import FLOATS, INTEGERS
-from nnc.registry.errors import ArgumentError, Error
-from nnc.registry.extras import needs_extra
-from nnc.registry.masks import bits, run
-from nnc.registry.specs import TensorSpec, spec_of
-from nnc.runtime.tensors import Array
-from nnc.verify.cases import Case
-from nnc.verify.domains import Limits, domains, fold
-from nnc.verify.formats import float_format
-from nnc.verify.layouts import LAYOUTS
+from ..registry.catalog import get_command
+from ..registry.command import Command
+from ..registry.dtypes import FLOATS, INTEGERS
+from ..registry.errors import ArgumentError, Error
+from ..registry.extras import needs_extra
+from ..registry.masks import bits, run
+from ..registry.specs import TensorSpec, spec_of
+from ..runtime.tensors import Array
+from .cases import Case
+from .domains import Limits, domains, fold
+from .formats import float_format
+from .layouts import LAYOUTS
 
 with needs_extra("verify"):
     from hypothesis import reject

@@ -4,11 +4,11 @@ import math
 import operator
 from functools import partial, reduce
 
-from nnc.commands.backends import cpu_backends
-from nnc.registry.declare import register_command
-from nnc.registry.flags import Flags
-from nnc.registry.inference import float_from_inputs
-from nnc.registry.rules import Rule, needs
+from ...registry.declare import register_command
+from ...registry.flags import Flags
+from ...registry.inference import float_from_inputs
+from ...registry.rules import Rule, needs
+from ..backends import cpu_backends
 
 CORRECTLY_ROUNDED = 0.5
 UNDER_ONE_ULP = math.nextafter(1, 0)

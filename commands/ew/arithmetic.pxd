@@ -1,6 +1,6 @@
 """The four operations, for the element-wise loops and the scatters."""
 
-from nnc.runtime.loops cimport number
+from ...runtime.cpu.loops cimport number
 
 cdef enum Operation:
     ADD

@@ -3,12 +3,12 @@
 from libc.math cimport sqrt, sqrtf
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
-from nnc.commands.ew.arithmetic cimport ADD, DIVIDE, MULTIPLY, SUBTRACT, Operation, combine
-from nnc.commands.ew.floats cimport magnitude
-from nnc.runtime.halves cimport (
+from .arithmetic cimport ADD, DIVIDE, MULTIPLY, SUBTRACT, Operation, combine
+from .floats cimport magnitude
+from ...runtime.cpu.halves cimport (
     BFloat16, Float16, bfloat_of_float, float_of_bfloat, floats_of_halves, halves_of_floats,
 )
-from nnc.runtime.loops cimport Block, name_of, number, publish, real
+from ...runtime.cpu.loops cimport Block, name_of, number, publish, real
 
 cdef enum:
     LEFT_UNIFORM = 1

@@ -4,8 +4,8 @@ from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport INFINITY, fabs, fabsf, fma, fmaf
 from libc.stdint cimport uint32_t, uint64_t
 
-from nnc.runtime.loops cimport real
-from nnc.runtime.primitives cimport bits_of_double, bits_of_float, double_of_bits, float_of_bits
+from ...runtime.cpu.loops cimport real
+from ...runtime.cpu.primitives cimport bits_of_double, bits_of_float, double_of_bits, float_of_bits
 
 
 cdef inline real by_type(real _, double for_float, double for_double) noexcept nogil:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from nnc.runtime.formula import Ops, formula
-from nnc.runtime.steps import Value
+from ...runtime.cpu.formula import Ops, formula
+from ...runtime.cpu.steps import Value
 
 arithmetic = formula("nnc.commands.ew.arithmetic_loops")
 transcendental = formula("nnc.commands.ew.transcendental_loops")

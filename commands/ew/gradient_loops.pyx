@@ -7,11 +7,11 @@ Scaling by a power of two is exact, so an element that stayed in range gets the 
 
 from libc.math cimport copysign, copysignf
 
-from nnc.commands.ew.floats cimport (
+from .floats cimport (
     by_type, clamp, is_finite, magnitude, multiply_add, scale, split_positive,
 )
-from nnc.commands.ew.redoing cimport CHUNK, redo_if_out_of_range, watch_range
-from nnc.runtime.loops cimport Block, publish, real
+from .redoing cimport CHUNK, redo_if_out_of_range, watch_range
+from ...runtime.cpu.loops cimport Block, publish, real
 
 cdef enum:
     ROW = 3 * CHUNK  # the parts of a chunk of split values

@@ -4,9 +4,9 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
-from nnc.commands.ew.floats cimport magnitude, split_normal
-from nnc.runtime.loops cimport Block, real
-from nnc.runtime.primitives cimport barrier, clear_range_flags, left_range
+from .floats cimport magnitude, split_normal
+from ...runtime.cpu.loops cimport Block, real
+from ...runtime.cpu.primitives cimport barrier, clear_range_flags, left_range
 
 cdef enum:
     CHUNK = 64

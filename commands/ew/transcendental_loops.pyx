@@ -8,15 +8,15 @@ from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_SQRT1_2, NAN
 from libc.stdint cimport uint32_t, uint64_t
 
-from nnc.commands.ew.floats cimport (
+from .floats cimport (
     by_type, clamp, magnitude, multiply_add, rounder, scale, scale_normal, split_normal,
     split_positive,
 )
-from nnc.commands.ew.polynomials cimport (
+from .polynomials cimport (
     atanh_tail_double, exp_tail_double, exp_tail_float, log_tail_float,
 )
-from nnc.runtime.loops cimport Block, publish, real
-from nnc.runtime.primitives cimport bits_of_double, bits_of_float
+from ...runtime.cpu.loops cimport Block, publish, real
+from ...runtime.cpu.primitives cimport bits_of_double, bits_of_float
 
 cdef enum:
     STRETCH = 64

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
-from nnc.commands.examples import any_shape
-from nnc.registry.declare import register_backend, register_command
-from nnc.registry.dtypes import DTYPES, FLOATS
-from nnc.registry.errors import ShapeError
-from nnc.registry.inference import SlotSpecs
-from nnc.registry.rules import Rule, needs
-from nnc.registry.specs import Dimension, TensorSpec
+from ...registry.declare import register_backend, register_command
+from ...registry.dtypes import DTYPES, FLOATS
+from ...registry.errors import ShapeError
+from ...registry.inference import SlotSpecs
+from ...registry.rules import Rule, needs
+from ...registry.specs import Dimension, TensorSpec
+from ..examples import any_shape
 
 if TYPE_CHECKING:
     from random import Random

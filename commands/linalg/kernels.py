@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.errors import TensorError
-from nnc.runtime.copying import copy_into
-from nnc.runtime.levels import CPU
+from ...registry.errors import TensorError
+from ...runtime.cpu.copying import copy_into
+from ...runtime.cpu.levels import CPU
 
 
 def svd(inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:

@@ -3,16 +3,16 @@
 import operator
 from typing import TYPE_CHECKING, Any
 
-from nnc.commands.backends import cpu_backends
-from nnc.commands.examples import any_shape, shape_within
-from nnc.registry.declare import register_command
-from nnc.registry.dtypes import DTYPES
-from nnc.registry.errors import ShapeError
-from nnc.registry.inference import SlotSpecs, backward_from_gradient, gradient_specs
-from nnc.registry.parameters import Param
-from nnc.registry.rules import Rule, needs
-from nnc.registry.shapes import broadcast_shapes, may_stretch
-from nnc.registry.specs import Shape, TensorSpec, as_shape
+from ...registry.declare import register_command
+from ...registry.dtypes import DTYPES
+from ...registry.errors import ShapeError
+from ...registry.inference import SlotSpecs, backward_from_gradient, gradient_specs
+from ...registry.parameters import Param
+from ...registry.rules import Rule, needs
+from ...registry.shapes import broadcast_shapes, may_stretch
+from ...registry.specs import Shape, TensorSpec, as_shape
+from ..backends import cpu_backends
+from ..examples import any_shape, shape_within
 
 if TYPE_CHECKING:
     from random import Random

@@ -2,12 +2,12 @@
 
 from typing import cast
 
-from nnc.commands.reduction import summed_axes
-from nnc.registry.calls import Call
-from nnc.registry.shapes import broadcast_shapes
-from nnc.runtime.formula import Formula, Ops, formula
-from nnc.runtime.steps import Value
-from nnc.runtime.summing import Sizes
+from ...registry.calls import Call
+from ...registry.shapes import broadcast_shapes
+from ...runtime.cpu.formula import Formula, Ops, formula
+from ...runtime.cpu.steps import Value
+from ...runtime.cpu.summing import Sizes
+from . import summed_axes
 
 
 def _identity(ops: Ops, first: Value, *unread: None) -> list[Value]:

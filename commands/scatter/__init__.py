@@ -4,16 +4,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from nnc.commands.backends import cpu_backends
-from nnc.commands.examples import any_shape, shape_within
-from nnc.registry.command import Command
-from nnc.registry.declare import register_command
-from nnc.registry.dtypes import DTYPES, FLOATS, INTEGERS
-from nnc.registry.errors import DTypeError, ShapeError
-from nnc.registry.inference import SlotSpecs, gradient_specs
-from nnc.registry.rules import Rule, needs
-from nnc.registry.shapes import may_equal, may_stretch
-from nnc.registry.specs import TensorSpec, as_shape
+from ...registry.command import Command
+from ...registry.declare import register_command
+from ...registry.dtypes import DTYPES, FLOATS, INTEGERS
+from ...registry.errors import DTypeError, ShapeError
+from ...registry.inference import SlotSpecs, gradient_specs
+from ...registry.rules import Rule, needs
+from ...registry.shapes import may_equal, may_stretch
+from ...registry.specs import TensorSpec, as_shape
+from ..backends import cpu_backends
+from ..examples import any_shape, shape_within
 
 if TYPE_CHECKING:
     from random import Random

@@ -5,8 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nnc.commands.ew import ewneg_backward, ewsum_backward
-from nnc.commands.scatter.rows import (
+from ...registry.calls import Call
+from ...registry.specs import Shape
+from ...runtime.cpu.buffers import empty
+from ...runtime.cpu.copying import copier, copy_into
+from ...runtime.cpu.levels import Target
+from ...runtime.dispatch import execute
+from ...runtime.kernels import Builds, Kernel
+from ...runtime.runners import PythonRunner, Runner
+from ...runtime.tensors import NUMPY_DTYPES, Array
+from ..ew import ewneg_backward, ewsum_backward
+from .rows import (
     LOOPS,
     PIECE,
     check_indices,
@@ -14,15 +23,6 @@ from nnc.commands.scatter.rows import (
     scatter_in_place,
     working_type,
 )
-from nnc.registry.calls import Call
-from nnc.registry.specs import Shape
-from nnc.runtime.buffers import empty
-from nnc.runtime.copying import copier, copy_into
-from nnc.runtime.dispatch import execute
-from nnc.runtime.kernels import Builds, Kernel
-from nnc.runtime.levels import Target
-from nnc.runtime.runners import PythonRunner, Runner
-from nnc.runtime.tensors import NUMPY_DTYPES, Array
 
 
 def _size(shape: Shape) -> int:

@@ -8,14 +8,14 @@ cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from nnc.commands.ew.arithmetic cimport (
+from ..ew.arithmetic cimport (
     ADD, DIVIDE, MULTIPLY, REPLACE, SUBTRACT, Operation, combine,
 )
-from nnc.runtime.buffers cimport new_array
-from nnc.runtime.loops cimport number
-from nnc.runtime.primitives cimport CACHE_LINE, atomic_store, prefetch
-from nnc.runtime.runners cimport Runner
-from nnc.runtime.threads cimport launch, workers_for
+from ...runtime.cpu.buffers cimport new_array
+from ...runtime.cpu.loops cimport number
+from ...runtime.cpu.primitives cimport CACHE_LINE, atomic_store, prefetch
+from ...runtime.runners cimport Runner
+from ...runtime.cpu.threads cimport launch, workers_for
 
 cnp.import_array()
 

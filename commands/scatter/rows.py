@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nnc.registry.dtypes import FLOATS, promote_all
-from nnc.registry.errors import IndexRangeError
-from nnc.runtime.buffers import empty
-from nnc.runtime.copying import as_dense, copy_into
-from nnc.runtime.levels import Target
-from nnc.runtime.tensors import Array, dtype_of
+from ...registry.dtypes import FLOATS, promote_all
+from ...registry.errors import IndexRangeError
+from ...runtime.cpu.buffers import empty
+from ...runtime.cpu.copying import as_dense, copy_into
+from ...runtime.cpu.levels import Target
+from ...runtime.tensors import Array, dtype_of
 
 LOOPS = "nnc.commands.scatter.row_loops"
 PIECE = 1 << 17

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from nnc.registry.declare import register_backend, register_command
-from nnc.registry.dtypes import ITEMSIZE, dtype_name
-from nnc.registry.errors import NumberRangeError
-from nnc.registry.inference import SlotSpecs
-from nnc.registry.parameters import Param
-from nnc.registry.rules import Rule, needs
-from nnc.registry.specs import TensorSpec
+from ...registry.declare import register_backend, register_command
+from ...registry.dtypes import ITEMSIZE, dtype_name
+from ...registry.errors import NumberRangeError
+from ...registry.inference import SlotSpecs
+from ...registry.parameters import Param
+from ...registry.rules import Rule, needs
+from ...registry.specs import TensorSpec
 
 _SIGNIFICAND_BITS_AND_MAX_EXPONENT = {
     "float16": (11, 16),

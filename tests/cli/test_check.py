@@ -35,7 +35,7 @@ def test_a_command_is_checked_with_its_backward_command():
 
 
 def test_all_commands_are_checked_by_default(monkeypatch):
-    monkeypatch.setattr(nnc, "list_commands", lambda: [*map(nnc.get_command, ["size", "svd"])])
+    monkeypatch.setattr(nnc.api, "list_commands", lambda: [*map(nnc.get_command, ["size", "svd"])])
     found = json.loads(call("check --examples 3 --json"))
     assert found["passed"]
     assert [(x["command"], x["masks"]) for x in found["commands"]] == [

@@ -133,7 +133,7 @@ def test_ctrl_c_elsewhere_is_a_message(monkeypatch):
     def interrupt():
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(nnc, "list_commands", interrupt)
+    monkeypatch.setattr(nnc.api, "list_commands", interrupt)
     assert call("list", 130) == "Error: interrupted\n"
 
 

@@ -85,7 +85,7 @@ def backward_calls(dtype):
     indices = any_bits("indices", (SHAPE[0],), "int8").astype("int64") % 60 - 30
     counts = {"ewexp": [1], "ewlog": [1], "ewsqrt": [1], "ewneg": [1], "ewsub": [2], "ewdiv": [2]}
     counts |= {"ewsum": [1, 3], "ewprod": [1, 2, 3, 4, 8, 10]}
-    for name, count in [(name, count) for name in counts for count in counts[name]]:
+    for name, count in [(key, each) for key in counts for each in counts[key]]:
         command = f"{name}_backward"
         yield command, [g, *x[: count + 1]], {}
         yield command, [tame[0], tame[1][0], *tame[2 : count + 2]], {}

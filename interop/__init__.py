@@ -1,0 +1,1 @@
+"""Other tools' formats and arrays: ONNX, Dask and Graphviz."""

@@ -1,0 +1,1 @@
+"""Reads and writes ONNX models. These modules need the `onnx` extra."""
