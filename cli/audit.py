@@ -14,8 +14,8 @@ from .output import echo_json, echo_lines, json_option, table
 from .probe import backend_option, dtype_option
 
 if TYPE_CHECKING:
-    from ..verify.auditing import Report, Watcher
-    from ..verify.tally import Finding, Tally
+    from ..verify.auditing.reports import Report, Watcher
+    from ..verify.auditing.tally import Finding, Tally
 
 
 def _split(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:

@@ -10,7 +10,7 @@ from .failures import FAILED
 from .output import echo_json, echo_lines, json_option
 
 if TYPE_CHECKING:
-    from ..verify.checking import Examination
+    from ..verify.checking.examining import Examination
 
 
 @click.command("check")
@@ -36,7 +36,7 @@ def command(names: tuple[str, ...], examples: int, seed: int, as_json: bool) -> 
     with TemporaryDirectory() as scratch:
         # Hypothesis would leave its caches in the current folder.
         os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", scratch)
-        from ..verify.checking import examine, with_backward
+        from ..verify.checking.examining import examine, with_backward
 
         chosen = [record for name in names for record in with_backward(name)]
         for record in dict.fromkeys(chosen or api.list_commands()):

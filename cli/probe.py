@@ -33,8 +33,8 @@ def command(name: str, dtype: str, backend: str | None, params: tuple[str, ...])
 
     The exit status is 2 for a bad count, and 3 for bad rows.
     """
-    from ..verify.probe import CountError, RowError, serve
-    from ..verify.protocol import READ_BYTES, Subject
+    from ..verify.auditing.probe import CountError, RowError, serve
+    from ..verify.auditing.protocol import READ_BYTES, Subject
     from .slots import read_params
 
     subject = Subject.of(name, dtype, read_params(api.get_command(name), params))

@@ -8,12 +8,12 @@ import numpy as np
 
 import nnc
 from nnc.verify import audit
-from nnc.verify.auditing import answers_for
-from nnc.verify.peers import run_peer
-from nnc.verify.probe import run_kernels
-from nnc.verify.protocol import Subject
-from nnc.verify.samples import BATCH, whole_range
-from nnc.verify.tally import Tally
+from nnc.verify.auditing.peers import run_peer
+from nnc.verify.auditing.probe import run_kernels
+from nnc.verify.auditing.protocol import Subject
+from nnc.verify.auditing.reports import answers_for
+from nnc.verify.auditing.samples import BATCH, whole_range
+from nnc.verify.auditing.tally import Tally
 
 LIBRARIES = {"nnc": "nnc", "numpy": "NumPy", "torch": "PyTorch", "jax": "JAX"}
 COMMANDS = ("ewdiv", "ewexp", "ewlog", "ewsqrt", "ewprod", "ewsum")

@@ -7,31 +7,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
-    "Answer": "oracle",
-    "Case": "cases",
-    "CheckError": "comparing",
-    "ErrorMap": "plot",
-    "ProbeError": "external",
-    "audit": "auditing",
-    "check_case": "checking",
-    "check_command": "checking",
-    "correctly_rounded": "oracle",
-    "exact_answers": "oracle",
-    "examine": "checking",
+    "Answer": "oracle.answers",
+    "Case": "checking.cases",
+    "CheckError": "checking.comparing",
+    "ErrorMap": "auditing.plot",
+    "ProbeError": "auditing.external",
+    "audit": "auditing.reports",
+    "check_case": "checking.examining",
+    "check_command": "checking.examining",
+    "correctly_rounded": "oracle.answers",
+    "exact_answers": "oracle.answers",
+    "examine": "checking.examining",
 }
 
 if TYPE_CHECKING:
-    from .auditing import audit as audit
-    from .cases import Case as Case
-    from .checking import check_case as check_case
-    from .checking import check_command as check_command
-    from .checking import examine as examine
-    from .comparing import CheckError as CheckError
-    from .external import ProbeError as ProbeError
-    from .oracle import Answer as Answer
-    from .oracle import correctly_rounded as correctly_rounded
-    from .oracle import exact_answers as exact_answers
-    from .plot import ErrorMap as ErrorMap
+    from .auditing.external import ProbeError as ProbeError
+    from .auditing.plot import ErrorMap as ErrorMap
+    from .auditing.reports import audit as audit
+    from .checking.cases import Case as Case
+    from .checking.comparing import CheckError as CheckError
+    from .checking.examining import check_case as check_case
+    from .checking.examining import check_command as check_command
+    from .checking.examining import examine as examine
+    from .oracle.answers import Answer as Answer
+    from .oracle.answers import correctly_rounded as correctly_rounded
+    from .oracle.answers import exact_answers as exact_answers
 else:
 
     def __getattr__(name: str) -> Any:

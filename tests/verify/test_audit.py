@@ -7,9 +7,9 @@ import pytest
 
 import nnc
 from nnc.verify import ErrorMap, audit, exact_answers
+from nnc.verify.auditing.protocol import Subject
+from nnc.verify.auditing.samples import BATCH, exhaustive, sampled
 from nnc.verify.formats import float_format
-from nnc.verify.protocol import Subject
-from nnc.verify.samples import BATCH, exhaustive, sampled
 
 
 def negation(formula=np.negative, **declaration):

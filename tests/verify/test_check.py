@@ -9,8 +9,8 @@ import pytest
 import nnc
 from nnc import Flags, TensorSpec, needs
 from nnc.verify import CheckError, check_case, check_command, examine
-from nnc.verify.properties import describe
-from nnc.verify.references import sum_down
+from nnc.verify.checking.properties import describe
+from nnc.verify.checking.references import sum_down
 
 
 def declare(kernel, rule=None, *, registry=None, name="planted", **declaration):

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import nnc
-from nnc.verify import correctly_rounded, estimates, exact_answers, oracle
+from nnc.verify import correctly_rounded, exact_answers
+from nnc.verify.auditing.protocol import Subject
+from nnc.verify.auditing.samples import sampled
 from nnc.verify.formats import differing, float_format
-from nnc.verify.protocol import Subject
-from nnc.verify.samples import sampled
+from nnc.verify.oracle import answers, estimates
 
 every_float = pytest.mark.parametrize("dtype", nnc.FLOATS)
 DIGITS = decimal.Context(prec=80)
@@ -84,7 +85,7 @@ def test_exp_and_log_agree_with_decimal(dtype, command, function):
 )
 def test_basic_operations_have_the_bits_of_ieee(dtype, command, ufunc, only_exact, monkeypatch):
     if only_exact:
-        monkeypatch.setattr(oracle, "_LOOSEST_ESTIMATE", -1)
+        monkeypatch.setattr(answers, "_LOOSEST_ESTIMATE", -1)
     a, b, _ = operands(command, dtype, 1024)
     specials = float_format(dtype).specials()
     for pair in ([a, b], [specials[:, None], specials]):
@@ -94,7 +95,7 @@ def test_basic_operations_have_the_bits_of_ieee(dtype, command, ufunc, only_exac
 def test_float64_needs_no_long_double(monkeypatch):
     x = operands("ewexp", "float64")[0]
     (usual,) = correctly_rounded("ewexp", [x])
-    monkeypatch.setattr(oracle, "wide_type", lambda dtype: np.float64)
+    monkeypatch.setattr(answers, "wide_type", lambda dtype: np.float64)
     assert not differing(correctly_rounded("ewexp", [x])[0], usual).any()
 
 
@@ -124,7 +125,7 @@ def test_an_estimate_counts_only_where_exact_arithmetic_agrees(name, dtype, monk
     (quick,) = correctly_rounded(command, [x])
     ordinary = (abs(x) > 0.01) & (abs(x) < 5)
     assert np.allclose(quick[ordinary], FORMULAS[name](np, x[ordinary].astype(float)), rtol=1e-6)
-    monkeypatch.setattr(oracle, "_LOOSEST_ESTIMATE", -1)
+    monkeypatch.setattr(answers, "_LOOSEST_ESTIMATE", -1)
     assert not differing(correctly_rounded(command, [x])[0], quick).any()
 
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nnc
-from nnc.verify.external import ProbeError, read_passes
-from nnc.verify.probe import CountError, RowError, serve
-from nnc.verify.protocol import NumberReader, Subject
+from nnc.verify.auditing.external import ProbeError, read_passes
+from nnc.verify.auditing.probe import CountError, RowError, serve
+from nnc.verify.auditing.protocol import NumberReader, Subject
 
 EWDIV = Subject.of("ewdiv")
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import nnc
 from nnc.verify import audit, examine, strategies
-from nnc.verify.comparing import demand_equal
+from nnc.verify.checking.comparing import demand_equal
 
 COMMANDS = nnc.list_commands()
 AUDITED = [c for c in COMMANDS if c.elementwise and not c.is_backward]

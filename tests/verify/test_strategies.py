@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import nnc
 from nnc.verify import strategies
+from nnc.verify.checking.layouts import LAYOUTS
 from nnc.verify.formats import differing
-from nnc.verify.layouts import LAYOUTS
 
 commands = st.sampled_from(nnc.list_commands())
 

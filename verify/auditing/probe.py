@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ..registry.errors import FormatError
-from ..runtime.dispatch import execute
-from ..runtime.tensors import Array
+from ...registry.errors import FormatError
+from ...runtime.dispatch import execute
+from ...runtime.tensors import Array
 from .protocol import (
     MAX_ROWS,
     REPEATS,

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.dtypes import FLOATS
-from ..registry.masks import bits
-from ..runtime.tensors import Array
+from ...registry.dtypes import FLOATS
+from ...registry.masks import bits
+from ...runtime.tensors import Array
+from ..oracle.answers import exact_answers
 from .cases import Case, Results
 from .comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
-from .oracle import exact_answers
 
 
 def reference(case: Case, results: Results) -> bool:

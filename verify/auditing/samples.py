@@ -6,12 +6,12 @@ from itertools import islice, product
 import numpy as np
 from numpy.random import Generator
 
-from ..registry.errors import ArgumentError
-from ..runtime.tensors import Array
-from .domains import domains, fold
-from .estimates import wide_type
-from .formats import FloatFormat
-from .oracle import reference_of
+from ...registry.errors import ArgumentError
+from ...runtime.tensors import Array
+from ..domains import domains, fold
+from ..formats import FloatFormat
+from ..oracle.answers import reference_of
+from ..oracle.estimates import wide_type
 from .protocol import Subject
 
 BATCH = 1 << 16

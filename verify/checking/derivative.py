@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.dtypes import FLOATS
-from ..registry.masks import bits
-from ..registry.specs import TensorSpec
-from ..runtime.tensors import Array
+from ...registry.dtypes import FLOATS
+from ...registry.masks import bits
+from ...registry.specs import TensorSpec
+from ...runtime.tensors import Array
+from ..formats import float_format
 from .cases import Case, Results
 from .comparing import CheckError, is_ordinary
-from .formats import float_format
 
 _ROUNDINGS = 64
 """The rounding errors that one evaluation of either command is allowed."""

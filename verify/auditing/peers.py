@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.errors import ArgumentError, Error
-from ..registry.extras import needs_extra
-from ..runtime.tensors import Array
-from .oracle import reference_of
+from ...registry.errors import ArgumentError, Error
+from ...registry.extras import needs_extra
+from ...runtime.tensors import Array
+from ..oracle.answers import reference_of
 from .probe import observe
 from .protocol import REPEATS, Pass, Subject, shapes
 

@@ -6,9 +6,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..registry.extras import needs_extra
-from ..runtime.tensors import Array
-from .auditing import Report
+from ...registry.extras import needs_extra
+from ...runtime.tensors import Array
+from .reports import Report
 from .samples import Batch
 
 with needs_extra("verify"):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.tensors import Array
-from .oracle import CORRECTLY_ROUNDED, Answer
+from ...runtime.tensors import Array
+from ..oracle.answers import CORRECTLY_ROUNDED, Answer
 
 WORST_KEPT = 3
 _BIN_SHIFT = 16

@@ -10,13 +10,13 @@ import attrs
 import ml_dtypes  # noqa: F401  (cases spell bfloat16 by name)
 import numpy as np
 
-from ..registry.calls import Call
-from ..registry.catalog import get_command
-from ..registry.command import Command
-from ..registry.masks import mask_of
-from ..registry.specs import TensorSpec
-from ..runtime.dispatch import execute
-from ..runtime.tensors import Array
+from ...registry.calls import Call
+from ...registry.catalog import get_command
+from ...registry.command import Command
+from ...registry.masks import mask_of
+from ...registry.specs import TensorSpec
+from ...runtime.dispatch import execute
+from ...runtime.tensors import Array
 
 Results = Sequence[Array | None]
 

@@ -8,14 +8,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ..registry.catalog import get_command
-from ..registry.command import Command
-from ..registry.errors import ArgumentError, DTypeError
-from ..registry.parameters import bind_params
-from ..runtime.tensors import Array
+from ...registry.catalog import get_command
+from ...registry.command import Command
+from ...registry.errors import ArgumentError, DTypeError
+from ...registry.parameters import bind_params
+from ...runtime.tensors import Array
+from ..formats import FloatFormat, float_format
 from .estimates import Estimate, wide_type
 from .exact import Exact, split
-from .formats import FloatFormat, float_format
 
 CORRECTLY_ROUNDED = 0.5
 

@@ -13,8 +13,8 @@ from typing import IO, cast
 
 import numpy as np
 
-from ..registry.errors import ArgumentError, Error
-from ..runtime.tensors import Array
+from ...registry.errors import ArgumentError, Error
+from ...runtime.tensors import Array
 from .protocol import (
     READ_BYTES,
     REPEATS,

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 
-from ..registry.catalog import get_command
-from ..registry.command import Command
-from ..registry.errors import ArgumentError
-from ..registry.extras import needs_extra
+from ...registry.catalog import get_command
+from ...registry.command import Command
+from ...registry.errors import ArgumentError
+from ...registry.extras import needs_extra
+from .calls import Masks, cases, mask_list
 from .cases import Case
 from .comparing import CheckError
 from .properties import PROPERTIES, describe
-from .strategies import Masks, cases, mask_list
 
 with needs_extra("verify"):
     import hypothesis

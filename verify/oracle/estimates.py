@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.tensors import Array
+from ...runtime.tensors import Array
 from .operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
 
 LIBRARY_ULP = 4

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.dtypes import FLOATS
-from ..registry.errors import Error
-from ..runtime.tensors import Array
+from ...registry.dtypes import FLOATS
+from ...registry.errors import Error
+from ...runtime.tensors import Array
+from ..formats import differing, float_format
 from .cases import Case, Results
-from .formats import differing, float_format
 
 Differ = Callable[[Array, Array], Array]
 """Where two arrays of one shape and type do not agree."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..runtime.tensors import Array
+from ...runtime.tensors import Array
 
 
 def _reversed(array: Array) -> Array:

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.errors import Error
-from ..registry.flags import Flags
-from ..registry.masks import bits
-from ..registry.planner import plan_backward
-from ..registry.specs import spec_of
+from ...registry.errors import Error
+from ...registry.flags import Flags
+from ...registry.masks import bits
+from ...registry.planner import plan_backward
+from ...registry.specs import spec_of
+from ..formats import differing
+from ..oracle.answers import CORRECTLY_ROUNDED
 from .cases import Case, Results
 from .comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
 from .derivative import derivative
-from .formats import differing
 from .layouts import LAYOUTS
-from .oracle import CORRECTLY_ROUNDED
 from .references import reference, reference_shapes
 
 Property = Callable[[Case, Results], bool]

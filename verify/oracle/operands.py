@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ..registry.errors import ArgumentError
-from ..runtime.tensors import Array
+from ...registry.errors import ArgumentError
+from ...runtime.tensors import Array
 
 SMOOTH: dict[str, Callable[[Array, Array], Array]] = {
     "exp": lambda x, y: x,

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.extras import needs_extra
-from ..runtime.tensors import Array
+from ...registry.extras import needs_extra
+from ...runtime.tensors import Array
 from .operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
 
 with needs_extra("verify"):

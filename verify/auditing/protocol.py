@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from ..registry.catalog import get_command
-from ..registry.command import Command
-from ..registry.errors import ArgumentError, FormatError
-from ..registry.masks import bits, run
-from ..registry.parameters import bind_params
-from ..registry.planner import Plan, plan_backward
-from ..runtime.tensors import Array
-from .formats import FloatFormat, float_format
+from ...registry.catalog import get_command
+from ...registry.command import Command
+from ...registry.errors import ArgumentError, FormatError
+from ...registry.masks import bits, run
+from ...registry.parameters import bind_params
+from ...registry.planner import Plan, plan_backward
+from ...runtime.tensors import Array
+from ..formats import FloatFormat, float_format
 
 ROW_MULTIPLE = 64
 MAX_ROWS = 2**24

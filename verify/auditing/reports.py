@@ -8,14 +8,14 @@ from typing import Any
 import attrs
 import numpy as np
 
-from ..registry.command import Command
-from ..registry.errors import ArgumentError
-from ..runtime.tensors import Array
+from ...registry.command import Command
+from ...registry.errors import ArgumentError
+from ...runtime.tensors import Array
+from ..domains import domains, within
+from ..formats import differing
+from ..oracle.answers import Answer, exact_answers, reference_of
 from . import samples as sampling
-from .domains import domains, within
 from .external import run_program
-from .formats import differing
-from .oracle import Answer, exact_answers, reference_of
 from .peers import PEERS, run_peer
 from .probe import run_kernels
 from .protocol import ROW_MULTIPLE, Pass, Subject

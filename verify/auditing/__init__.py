@@ -1,0 +1,1 @@
+"""`nnc audit` and `nnc probe`: measuring any implementation against the oracle."""

@@ -1,0 +1,1 @@
+"""`nnc check`: property tests that hold a declaration against its behaviour."""

@@ -1,0 +1,1 @@
+"""Exact answers from a command's reference, with no code in common with the kernels."""
