@@ -15,7 +15,7 @@ from ...runtime.cpu.buffers cimport new_array
 from ...runtime.cpu.loops cimport number
 from ...runtime.cpu.primitives cimport CACHE_LINE, atomic_store, prefetch
 from ...runtime.runners cimport Runner
-from ...runtime.cpu.threads cimport launch, workers_for
+from ...runtime.cpu.threads cimport fewest_tasks, launch, workers_for
 
 cnp.import_array()
 
@@ -177,7 +177,7 @@ cdef void check_part(void* argument, Py_ssize_t part, int worker) noexcept nogil
         atomic_store(&check.failed, 1)
 
 
-cpdef bint within(cnp.ndarray indices, Py_ssize_t rows, bint threaded) noexcept:
+cpdef bint within(cnp.ndarray indices, Py_ssize_t rows, bint threaded) except -1:
     """Whether all of some dense int32 or int64 indices name one of `rows` rows."""
     cdef Check check = Check(
         <char*>cnp.PyArray_DATA(indices), cnp.PyArray_SIZE(indices), rows,
@@ -214,15 +214,16 @@ cpdef bint takes_target(cnp.ndarray array) noexcept:
     return is_dense(array) or (cnp.PyArray_NDIM(array) <= 2 and cnp.PyArray_ISBEHAVED_RO(array))
 
 
-cpdef void scatter(
+cpdef int scatter(
     int operation, cnp.ndarray target, cnp.ndarray indices, cnp.ndarray updates, bint threaded
-) noexcept:
+) except -1:
     """The indices are dense and in range. The updates are dense: one row, or a row for each."""
     cdef Job job
     cdef double work
+    cdef Py_ssize_t left, batch
     job.rows, job.count = cnp.PyArray_DIM(target, 0), cnp.PyArray_SIZE(indices)
     if not job.count or not cnp.PyArray_SIZE(target):
-        return
+        return 0
     job.operation = <Operation>operation
     job.target, job.indices = <char*>cnp.PyArray_DATA(target), <char*>cnp.PyArray_DATA(indices)
     job.updates = <char*>cnp.PyArray_DATA(updates)
@@ -241,7 +242,16 @@ cpdef void scatter(
     threaded &= job.row_length > 1
     threaded &= job.row_length * job.itemsize >= CACHE_LINE or cnp.PyArray_NBYTES(target) > CACHED
     job.parts = min(workers_for(work, threaded), job.rows)
-    launch(run_part, &job, job.parts, job.parts, work)
+    # Each part walks all the indices, so a long scatter takes them in batches, for Ctrl-C.
+    left, batch = job.count, job.count // fewest_tasks(work) + 1
+    work /= job.count
+    while left:
+        job.count = min(left, batch)
+        launch(run_part, &job, job.parts, job.parts, work * job.count)
+        job.indices += job.count * cnp.PyArray_ITEMSIZE(indices)
+        job.updates += job.count * job.update_stride * job.itemsize
+        left -= job.count
+    return 0
 
 
 cdef class Scatter(Runner):

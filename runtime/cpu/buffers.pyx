@@ -1,7 +1,8 @@
 """Memory for results: aligned, and reused from a bounded cache, since fresh pages are slow.
 
 The GIL guards the cache. A block returns to it only when its `Buffer` dies, which is after the
-last array that points into it.
+last array that points into it. The cache and the live blocks together hold at most twice the most
+that was alive at once, so results of ever new sizes do not pile up.
 """
 
 import os
@@ -20,6 +21,7 @@ from .primitives cimport CACHE_LINE
 import numpy as np
 
 from ...registry.errors import ArgumentError, LimitError, OutOfMemoryError
+from .limits import usable_memory
 
 cnp.import_array()
 
@@ -53,6 +55,7 @@ cdef enum:
     PAGE = 4096
     HUGE_PAGES_FROM = 4 << 20
     MOST_BLOCKS = 128
+    ALWAYS_KEPT = 4 << 20
     TRACE_DOMAIN = 0x6e6e63
 
 cdef struct Block:
@@ -63,6 +66,8 @@ cdef Block cached[MOST_BLOCKS]  # the oldest first
 cdef int cached_count = 0
 cdef size_t cached_bytes = 0
 cdef size_t cache_limit = 0
+cdef size_t live_bytes = 0
+cdef size_t most_live_bytes = 0
 
 
 @cython.final
@@ -94,7 +99,8 @@ cdef Block remove(int index) noexcept:
 
 
 cdef void release(Block block) noexcept:
-    global cached_count, cached_bytes
+    global cached_count, cached_bytes, live_bytes
+    live_bytes -= block.size
     if block.size > cache_limit:
         free(block.memory)
         return
@@ -106,12 +112,24 @@ cdef void release(Block block) noexcept:
 
 
 cdef Block acquire(size_t needed) noexcept:
+    global live_bytes, most_live_bytes
+    cdef Block block = reuse_or_allocate(needed)
+    if block.memory:
+        live_bytes += block.size
+        most_live_bytes = max(most_live_bytes, live_bytes)
+    return block
+
+
+cdef Block reuse_or_allocate(size_t needed) noexcept:
     cdef Block block
     cdef int index
     cdef uintptr_t first_page
+    cdef size_t live = live_bytes + needed
     for index in range(cached_count - 1, -1, -1):
         if needed <= cached[index].size <= needed + needed // 4:
             return remove(index)
+    while cached_bytes > max(2 * max(most_live_bytes, live) - live, <size_t>ALWAYS_KEPT):
+        free(remove(0).memory)
     block.size = needed
     block.memory = malloc(needed)
     if not block.memory:
@@ -170,6 +188,8 @@ def empty(shape, dtype):
 
 def empty_cache() -> None:
     """Free the memory that nnc keeps from results that are no longer referenced."""
+    global most_live_bytes
+    most_live_bytes = live_bytes
     while cached_count:
         free(remove(0).memory)
 
@@ -181,7 +201,7 @@ def cache_usage() -> tuple[int, int]:
 
 def _default_limit():
     megabytes = os.environ.get("NNC_CACHE_MB", "").strip()
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = usable_memory()
     if not megabytes:
         return min(1 << 30, memory // 16)
     if not megabytes.isdecimal():

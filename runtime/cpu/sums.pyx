@@ -18,14 +18,15 @@ from .passes cimport (
     copy_box, corner, keep_axes, lay_out_workspace, operands_size, release, reserve, run_steps,
     sort_by_stride, whole_lines, workspace_head, zeros,
 )
-from .threads cimport WORK_PER_TASK, launch, workers_for
+from .threads cimport WORK_PER_TASK, fewest_tasks, launch, workers_for
 
 cdef enum:
     TOTAL_SIZE = 8      # totals are float64 or uint64
     SMALLEST_TILE = 96
     WIDE = 128          # from this many columns, a tile is one term of each
     MOST_COLUMNS = 1024
-    MOST_PARTS = 64
+    MOST_PARTS = 64     # unless a sum is so long that Ctrl-C needs more
+    MOST_PART_BYTES = 64 << 20
     MOST_CASTS = 2
 
 cdef struct Ending:
@@ -49,6 +50,8 @@ cdef struct Job:
     Py_ssize_t rows         # how many terms of each column a block holds
     Py_ssize_t tiles
     Py_ssize_t tiles_per_task
+    Py_ssize_t first_tile   # of the batch of tiles whose parts' totals are held at once
+    Py_ssize_t batch
     Py_ssize_t parts        # a long sum is cut into parts, for threads
     Py_ssize_t part_terms
     char* part_totals
@@ -117,15 +120,19 @@ cdef class SumPass(Pass):
         buffer_size = whole_lines(job.rows * job.columns * TOTAL_SIZE)
         totals_size = (code.outputs * job.lines + 2) * job.line
         job.workspace_size = workspace_head(code) + code.registers * buffer_size + totals_size
-        totals_size = job.tiles * code.outputs * job.parts * job.line if job.parts > 1 else 0
+        totals_size = job.batch * code.outputs * job.parts * job.line if job.parts > 1 else 0
         job.workspaces = reserve(spaces, workers * job.workspace_size + totals_size)
         job.part_totals = job.workspaces + workers * job.workspace_size
         for worker in range(workers):
             lay_out_workspace(code, job.workspaces + worker * job.workspace_size, buffer_size)
-        tasks = ceil_divide(job.tiles, job.tiles_per_task) * job.parts
-        launch(run_task, job, tasks, workers, work)
-        if job.parts > 1:
-            launch(join_parts, job, job.tiles, 1, 0)
+        job.first_tile = 0
+        while job.first_tile < job.tiles:
+            job.batch = min(job.batch, job.tiles - job.first_tile)
+            tasks = ceil_divide(job.batch, job.tiles_per_task) * job.parts
+            launch(run_task, job, tasks, workers, work * job.batch / job.tiles)
+            if job.parts > 1:
+                launch(join_parts, job, job.batch, 1, 0)
+            job.first_tile += job.batch
         for worker in range(workers):
             if workspace(job, worker).out_of_memory:
                 raise MemoryError
@@ -219,21 +226,26 @@ cdef void choose_tile(Job* job, int workers) noexcept nogil:
 
 
 cdef void share_out(Job* job, int workers, double work) noexcept nogil:
+    cdef Py_ssize_t parts = fewest_tasks(work / job.tiles), room
+    job.batch = job.tiles
     job.parts, job.part_terms, job.tiles_per_task = 1, job.terms, job.tiles
-    if workers == 1:
+    if workers == 1 and fewest_tasks(work) == 1:
         return
     job.tiles_per_task = max(<Py_ssize_t>(job.tiles * (WORK_PER_TASK / work)), 1)
-    if job.tiles >= 8 * workers:
+    if job.tiles >= 8 * workers and parts == 1:
         return
+    room = MOST_PART_BYTES // (job.code.outputs * job.line)
+    parts = max(min(2 * parts, room), MOST_PARTS // min(job.tiles, 8))
     # A part of a power of two of leaves is a whole subtree of the pairwise sum.
     job.part_terms = max(job.rows, LEAF) if job.terms > job.rows else LONGEST_ROW
     while (
-        job.part_terms * (MOST_PARTS // min(job.tiles, 8)) < job.terms
+        <double>job.part_terms * parts < job.terms
         or work * job.part_terms < <double>WORK_PER_TASK * job.tiles * job.terms
     ):
         job.part_terms *= 2
     job.parts = ceil_divide(job.terms, job.part_terms)
     job.part_terms = min(job.part_terms, job.terms)
+    job.batch = min(job.tiles, max(room // job.parts, 1))
 
 
 cdef inline Workspace* workspace(Job* job, int worker) noexcept nogil:
@@ -469,13 +481,13 @@ cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
     cdef Job* job = <Job*>argument
     cdef Workspace* space = workspace(job, worker)
     cdef Py_ssize_t start[MAX_RANK + 2]
-    cdef Py_ssize_t groups = ceil_divide(job.tiles, job.tiles_per_task)
+    cdef Py_ssize_t groups = ceil_divide(job.batch, job.tiles_per_task)
     cdef Py_ssize_t part = task // groups, first_tile = task % groups * job.tiles_per_task
     cdef Py_ssize_t first = part * job.part_terms, tile, columns
     cdef int output
     cdef char* totals
-    for tile in range(first_tile, min(first_tile + job.tiles_per_task, job.tiles)):
-        columns = locate(job, tile, start)
+    for tile in range(first_tile, min(first_tile + job.tiles_per_task, job.batch)):
+        columns = locate(job, job.first_tile + tile, start)
         sum_terms(job, space, start, columns, first, min(first + job.part_terms, job.terms))
         for output in range(job.code.outputs):
             totals = stacked(job, space, output, 0)
@@ -488,7 +500,7 @@ cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
 cdef void join_parts(void* argument, Py_ssize_t tile, int worker) noexcept nogil:
     cdef Job* job = <Job*>argument
     cdef Py_ssize_t start[MAX_RANK + 2]
-    cdef Py_ssize_t columns = locate(job, tile, start), gap, part
+    cdef Py_ssize_t columns = locate(job, job.first_tile + tile, start), gap, part
     cdef int output
     cdef char* totals
     for output in range(job.code.outputs):

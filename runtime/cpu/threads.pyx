@@ -7,7 +7,11 @@ for a thread that is not running, as it would at an OpenMP barrier when the core
 import os
 from numbers import Integral
 
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport ceil
+from libc.signal cimport SIGBUS, SIGFPE, SIGILL, SIGSEGV
 from libc.stdint cimport int64_t, intptr_t, uint64_t
+from posix.signal cimport SIG_SETMASK, sigdelset, sigfillset, sigset_t
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from .primitives cimport (
@@ -16,6 +20,7 @@ from .primitives cimport (
 )
 
 from ...registry.errors import ArgumentError
+from .limits import usable_cores
 
 
 cdef extern from "<pthread.h>" nogil:
@@ -34,6 +39,9 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_cond_wait(pthread_cond_t*, pthread_mutex_t*)
     int pthread_cond_broadcast(pthread_cond_t*)
 
+cdef extern from "<signal.h>" nogil:
+    int pthread_sigmask(int, sigset_t*, sigset_t*)
+
 cdef extern from "<sched.h>" nogil:
     int sched_yield()
 
@@ -42,6 +50,7 @@ cdef enum:
     GATE_OPEN = 1 << 20
     SPINS_PER_YIELD = 128
     SPIN_NANOSECONDS = 200000
+    ROUND_NANOSECONDS = 100000000
 
 cdef struct Counter:
     int64_t value
@@ -83,43 +92,75 @@ cdef int workers_for(double work, bint threaded) noexcept nogil:
     return <int>min(<double>thread_limit, 2 * work / WORK_WORTH_THREADS)
 
 
-cdef void launch(task_t function, void* job, Py_ssize_t tasks, int workers, double work) noexcept:
-    """Run every task once, in the default floating-point mode."""
+cdef int launch(task_t function, void* job, Py_ssize_t tasks, int workers, double work) except -1:
+    """Run every task once, in the default floating-point mode, unless a signal handler raises.
+
+    Long work runs in rounds. Between them the pool is at rest, so a handler may call nnc or fork.
+    """
+    cdef Py_ssize_t done = 0, count
+    cdef int64_t began
+    cdef double pace
     if work < WORK_WORTH_WAKING:
-        run_tasks(function, job, tasks, workers)
-    else:
+        run_tasks(function, job, 0, tasks, workers)
+        return 0
+    pace = tasks * (<double>MOST_WORK_PER_TASK * workers / work)
+    while done < tasks:
+        PyErr_CheckSignals()
+        count = <Py_ssize_t>min(workers * ceil(pace / workers), <double>(tasks - done))
         with nogil:
-            run_tasks(function, job, tasks, workers)
+            began = nanoseconds()
+            run_tasks(function, job, done, count, workers)
+            pace = count * min(<double>ROUND_NANOSECONDS / (nanoseconds() - began + 1), 16.0)
+        done += count
+    return 0
 
 
-cdef void run_tasks(task_t function, void* job, Py_ssize_t tasks, int workers) noexcept nogil:
+cdef void run_tasks(
+    task_t function, void* job, Py_ssize_t first, Py_ssize_t tasks, int workers
+) noexcept nogil:
     cdef uint64_t mode = enter_default_mode()
     cdef Py_ssize_t task
     if workers > 1 and tasks > 1 and not atomic_exchange(&pool.owned.value, 1):
-        share(function, job, tasks, workers)
+        share(function, job, first, tasks, workers)
         atomic_store(&pool.owned.value, 0)
     else:
-        for task in range(tasks):
+        for task in range(first, first + tasks):
             function(job, task, 0)
     restore_mode(mode)
 
 
-cdef void share(task_t function, void* job, Py_ssize_t tasks, int workers) noexcept nogil:
-    cdef int worker
-    cdef unsigned spins = 0
+cdef void start_workers(int workers) noexcept nogil:
+    """Workers inherit a mask that leaves signals to the program's own threads, but for faults."""
+    cdef sigset_t blocked, callers
+    sigfillset(&blocked)
+    sigdelset(&blocked, SIGSEGV)
+    sigdelset(&blocked, SIGBUS)
+    sigdelset(&blocked, SIGFPE)
+    sigdelset(&blocked, SIGILL)
+    pthread_sigmask(SIG_SETMASK, &blocked, &callers)
     while pool.started + 1 < workers:
         if pthread_create(
             &pool.threads[pool.started], NULL, serve, <void*><intptr_t>(pool.started + 1)
         ):
             break
         pool.started += 1
+    pthread_sigmask(SIG_SETMASK, &callers, NULL)
+
+
+cdef void share(
+    task_t function, void* job, Py_ssize_t first, Py_ssize_t tasks, int workers
+) noexcept nogil:
+    cdef int worker
+    cdef unsigned spins = 0
+    if pool.started + 1 < workers:
+        start_workers(workers)
     pool.function, pool.job, pool.workers = function, job, workers
     # A worker gets the same part of the data in every call, and starts where it last ended:
     # one call's results, which the next often reads, are then still in its cache.
     pool.backwards = not pool.backwards
     for worker in range(workers):
-        pool.queues[worker].start = pool.queues[worker].value = tasks * worker // workers
-        pool.queues[worker].end = tasks * (worker + 1) // workers
+        pool.queues[worker].start = pool.queues[worker].value = first + tasks * worker // workers
+        pool.queues[worker].end = first + tasks * (worker + 1) // workers
     atomic_add(&pool.gate.value, GATE_OPEN)
     announce()
     take_tasks(0)
@@ -229,12 +270,12 @@ def _default_threads():
     first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if first.isdecimal() and int(first):
         return int(first)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return usable_cores()
 
 
 pthread_mutex_init(&pool.mutex, NULL)
 pthread_cond_init(&pool.wake, NULL)
-set_threads(_default_threads() or 1)
+set_threads(_default_threads())
 os.register_at_fork(
     before=_stop_for_fork, after_in_parent=_resume_after_fork, after_in_child=_resume_after_fork
 )

@@ -14,7 +14,7 @@ from .passes cimport (
     operands_size, release, reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
 )
 from .primitives cimport CACHE_LINE, enter_default_mode, restore_mode, stream_fence
-from .threads cimport WORK_PER_TASK, WORK_WORTH_THREADS, launch, workers_for
+from .threads cimport WORK_PER_TASK, WORK_WORTH_THREADS, fewest_tasks, launch, workers_for
 
 cnp.import_array()
 
@@ -103,10 +103,10 @@ cdef class TilePass(Pass):
             job.tiles *= ceil_divide(job.shape[axis], job.tile[axis])
         work = <double>elements * (code.cost + choose_access(job, elements, aliased))
         workers = workers_for(work, self.threaded)
-        job.tiles_per_task = job.tiles
+        tasks = 1
         if workers > 1:
             tasks = workers * <Py_ssize_t>min(1 + work / (workers * WORK_PER_TASK * 2), 32)
-            job.tiles_per_task = ceil_divide(job.tiles, tasks)
+        job.tiles_per_task = ceil_divide(job.tiles, max(tasks, fewest_tasks(work)))
         buffer_size = whole_lines(length * code.widest_item)
         job.workspace_size = workspace_head(code) + (code.registers + 1) * buffer_size
         job.workspaces = reserve(spaces, workers * job.workspace_size)

@@ -138,6 +138,17 @@ def test_the_cache_keeps_to_its_limit(megabytes):
     assert limit / 2 <= held <= limit == megabytes * MB
 
 
+def test_the_cache_stays_near_the_most_that_was_alive():
+    code = """
+        import numpy as np, nnc
+        answer = 0
+        for size in range(2_000_000, 20_000_000, 400_000):
+            nnc.ewneg(np.broadcast_to(np.int8(1), size))
+            answer = max(answer, nnc.info()["cache_bytes"] / size)
+    """
+    assert 1 <= answer_of(code) <= 3
+
+
 def test_a_million_small_calls_leave_nothing_behind():
     x, y, half, wide = np.ones(4), np.ones(4), np.ones(4, "bfloat16"), np.ones((2, 200))
     indices, frozen, shape_only = np.array([0, 9]), np.broadcast_to(x, 4), spec(x)

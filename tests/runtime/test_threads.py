@@ -1,6 +1,5 @@
 """Thread settings, callers on many threads, and new processes."""
 
-import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from fingerprints import fingerprint, reference_fingerprint
 from fresh_process import answer_of
 
 import nnc
+from nnc.runtime.cpu.limits import usable_cores
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
@@ -29,7 +29,7 @@ def test_omp_num_threads_limits_the_threads_that_start(setting, threads):
             return len(os.listdir("/proc/self/task")) - before + 1
         answer = used(x[:100]), used(x, backend="cpu_ref"), used(x), nnc.info()["threads"]
     """
-    threads = threads or min(len(os.sched_getaffinity(0)), 256)
+    threads = threads or min(usable_cores(), 256)
     assert answer_of(code, OMP_NUM_THREADS=setting) == [1, 1, threads, threads]
 
 
