@@ -40,9 +40,9 @@ def extension(source: Path, suffix: str = "", flags: tuple[str, ...] = ()) -> Ex
     module = Path("nnc", source.parent, source.stem + suffix)
     return Extension(
         ".".join(module.parts),
-        [str(stage(source, STAGE / module.with_suffix(".pyx")))],
-        include_dirs=[numpy.get_include(), "runtime/cpu"],
-        depends=["runtime/cpu/primitives.h"],
+        [str(stage(source, STAGE / module.with_suffix(source.suffix)))],
+        include_dirs=[numpy.get_include(), "runtime/cpu", str(source.parent)],
+        depends=["runtime/cpu/primitives.h", *map(str, source.parent.glob("*.h"))],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=[*FLAGS, *flags, *SANITIZER_FLAGS, *(["-O1", "-g"] if SANITIZE else [])],
         extra_link_args=["-pthread", *SANITIZER_FLAGS],
@@ -55,7 +55,9 @@ def extensions() -> list[Extension]:
     for folder in FOLDERS:
         for source in [*Path(folder).rglob("__init__.py"), *Path(folder).rglob("*.pxd")]:
             stage(source, STAGE / "nnc" / source)
-        for source in sorted(Path(folder).rglob("*.pyx")):
+        # A Python file with declarations beside it is compiled too.
+        declared = [pxd.with_suffix(".py") for pxd in Path(folder).rglob("*.pxd")]
+        for source in sorted([*Path(folder).rglob("*.pyx"), *filter(Path.exists, declared)]):
             if not source.stem.endswith("_loops"):
                 # Their loops run over a few slots or axes, where vector set-up is pure cost.
                 found.append(extension(source, flags=("-O2", "-fno-tree-vectorize")))

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .. import commands as commands
+from ..registry import pickling as _pickling  # noqa: F401  (it teaches records to pickle)
 from ..registry.backends import Backend as Backend
 from ..registry.catalog import Registry as Registry
 from ..registry.catalog import get_command as get_command
@@ -18,9 +19,11 @@ from ..registry.declare import register_command as register_command
 from ..registry.dtypes import DTYPES as DTYPES
 from ..registry.dtypes import FLOATS as FLOATS
 from ..registry.dtypes import INTEGERS as INTEGERS
+from ..registry.dtypes import NUMBERS as NUMBERS
 from ..registry.errors import *  # noqa: F403
 from ..registry.errors import UnknownCommandError
 from ..registry.flags import Flags as Flags
+from ..registry.hooks import HOOKS as _HOOKS
 from ..registry.hooks import OPERAND_HOOKS as _OPERAND_HOOKS
 from ..registry.inference import backward_from_gradient as backward_from_gradient
 from ..registry.inference import backward_from_inputs as backward_from_inputs
@@ -37,11 +40,15 @@ from ..registry.verdict import validate as validate
 
 __version__ = "0.1.0"
 
+_HOOKS["execute"] = "nnc.runtime.dispatch:execute"
+_HOOKS["function"] = "nnc.runtime.dispatch:function"
+_HOOKS["specs of a body"] = "nnc.graph.bodies:specs_of_body"
 _OPERAND_HOOKS["__nnc_symbol__"] = "nnc.graph.symbols:apply"
 _OPERAND_HOOKS["__dask_graph__"] = "nnc.interop.dask:apply"
 
 _LAZY_NAMES = {
     "execute": "nnc.runtime.dispatch",
+    "register_derivative": "nnc.graph.derivatives",
     "function": "nnc.runtime.dispatch",
     "info": "nnc.runtime.settings",
     "empty_cache": "nnc.runtime.cpu.buffers",
@@ -54,6 +61,7 @@ _LAZY_NAMES = {
 
 if TYPE_CHECKING:
     from ..graph.builder import Graph as Graph
+    from ..graph.derivatives import register_derivative as register_derivative
     from ..graph.program import Program as Program
     from ..graph.symbols import Symbol as Symbol
     from ..interop.files import load as load
@@ -85,7 +93,7 @@ def _function_named(name: str) -> Any:
         command = get_command(name)
     except UnknownCommandError as error:
         raise AttributeError(f"{missing}: {error}") from None
-    if command.is_backward or name != command.stem:
+    if command.is_backward or name not in (command.stem, *command.aliases):
         raise AttributeError(f"{missing}: run it with nnc.execute({command.name!r}, ...)")
     return import_module("nnc.runtime.dispatch").function(name)
 

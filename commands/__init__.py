@@ -1,5 +1,13 @@
-"""The built-in commands. Importing this declares them; their kernels load on first use."""
+"""The built-in commands. Each folder is a family, which is imported when a name is first needed."""
 
-from . import ew, linalg, reduction, scatter, util
+from ..registry.catalog import BUILTIN
 
-__all__ = ["ew", "linalg", "reduction", "scatter", "util"]
+FAMILIES = (
+    "ew",
+    "reduction",
+    "scatter",
+    "util",
+    "linalg",
+)
+
+BUILTIN.families = tuple(f"{__name__}.{family}" for family in FAMILIES)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..registry.catalog import get_command
+from ..registry.catalog import builtin
 from ..registry.command import Command
 from ..registry.dtypes import FLOATS
 from ..registry.errors import Error, GradientError, ShapeError
@@ -75,8 +75,8 @@ class _Sweep:
         self.varying = varying
         self.terms: dict[Value, list[Value]] = {}
         """The terms of each gradient that have been found so far."""
-        self._sum = get_command("ewsum")
-        self._spread = get_command("ewsum_backward")
+        self._sum = builtin("ewsum")
+        self._spread = builtin("ewsum_backward")
         self._plans: dict[object, _Backward] = {}
 
     def stretched(self, value: Value, like: Value) -> Value:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..registry.catalog import get_command
+from ..registry.catalog import builtin
 from ..registry.specs import TensorSpec
 from .kinds import Kind
 from .nodes import ABSENT, Computation, Operation, Value
@@ -102,7 +102,7 @@ class Specialised:
 
     def _keep_outputs_apart(self, definition: Computation) -> None:
         """Copy an output that would otherwise be an input, a constant or another output."""
-        copy = Operation(get_command("ewsum"), {}, 1, 1, (0,))
+        copy = Operation(builtin("ewsum"), {}, 1, 1, (0,))
         taken = set()
         for fresh, (name, value) in enumerate(definition.outputs.items(), max(self.specs) + 1):
             value = self._equal.get(value, value)

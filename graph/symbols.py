@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..registry.catalog import DEFAULT
+from ..registry.catalog import builtin
 from ..registry.command import Command
 from ..registry.errors import GraphError
 from ..registry.specs import Shape, TensorSpec
@@ -56,7 +56,7 @@ class Symbol:
 
     def _operate(self, name: str, *operands: Any) -> "Symbol":
         graph = self.graph
-        return Symbol(graph, graph.add_node(DEFAULT.by_name[name], operands, None, {})[0])
+        return Symbol(graph, graph.add_node(builtin(name), operands, None, {})[0])
 
     def __add__(self, other: Any) -> "Symbol":
         return self._operate("ewsum", self, other)

@@ -6,6 +6,10 @@ from typing import Any
 import attrs
 
 from .errors import BackendError
+from .places import Place
+
+BODY_KERNEL = "nnc.graph.bodies:kernel"
+"""Runs any command that has a body, as a program."""
 
 
 @attrs.frozen(eq=False)
@@ -19,8 +23,7 @@ class Backend:
     source: Any
     """The kernel, or `"module:attribute"` to import it from on first use."""
     priority: int
-    origin: str
-    """The file and line that registered it."""
+    origin: Place
 
     def load(self) -> Any:
         """The kernel."""

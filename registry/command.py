@@ -1,21 +1,21 @@
 """The record of one command."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib import import_module
 from operator import index
-from typing import TYPE_CHECKING, Any
+from types import NoneType
+from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
 
-from .backends import Backend, choose_backend
+from .backends import BODY_KERNEL, Backend, choose_backend
 from .calls import Call, Outputs, resolve
 from .errors import ArgumentError, Error
 from .flags import Flags
-from .inference import ALIKE_FOR_ANY_SHAPE, TensorAuto
+from .hooks import hook
+from .inference import TensorAuto
 from .masks import check_slot_count, checked_arity
-from .matching import call_key, specs_by_models
-from .parameters import Param
+from .parameters import Param, as_number
+from .places import Place
 from .reads import Reads
 from .slots import Slots
 from .specs import TensorSpec
@@ -23,8 +23,6 @@ from .validators import Validator
 
 if TYPE_CHECKING:
     from random import Random
-
-    from .catalog import Registry
 
 Planner = Callable[[int, int], tuple[int, int, int]]
 """`(wanted, arity) -> (inputs, outputs, reads)`."""
@@ -35,7 +33,25 @@ Example = Callable[["Random"], tuple[Sequence[TensorSpec | None], Mapping[str, A
 UlpBound = float | Callable[[str, str, int], float] | None
 """A number, or `(output name, dtype, arity) -> number`. 0.5 is correctly rounded."""
 
+Formula = Callable[..., Any]
+"""`(*inputs, **params) -> outputs` of one element, on the scalars of nnc.scalar."""
+Body = Callable[..., Sequence[Any]]
+"""`(inputs, outputs, **params) -> outputs` in other commands. `outputs` has the given specs."""
+View = Callable[..., Any]
+"""`(array, **params) -> array`: the result as a view of input 0, or None if it needs a copy."""
+
 _CALLS_KEPT = 512
+_WIDEST_CALL_KEPT = 64
+
+
+class Home(Protocol):
+    """What a record asks of the registry that holds it."""
+
+    def loaded(self) -> list["Command"]:
+        """The commands that have been declared there so far."""
+
+    def backward_of(self, command: "Command") -> "Command | None":
+        """The command that computes the gradients of one of them."""
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
@@ -43,6 +59,7 @@ class Command:
     """All that nnc knows of a command. `register_command` makes one and describes the fields."""
 
     name: str
+    aliases: tuple[str, ...]
     doc: str
     inputs: Slots
     outputs: Slots
@@ -57,6 +74,11 @@ class Command:
     indices: Mapping[str, str]
     inplace: Mapping[str, str]
     elementwise: bool
+    formula: Formula | None
+    body: Body | None
+    view: View | None
+    moves: bool
+    selects: bool
     output_switch: str | None
     planner: Planner | None
     onnx: str | None
@@ -64,27 +86,22 @@ class Command:
     domain: Mapping[str, tuple[float, float]]
     ulp: UlpBound
     example: Example | None
-    registry: "Registry"
-    origin: str
-    """The file and line of the declaration."""
+    registry: Home
+    origin: Place
     declared_as: tuple[str, str]
     """The module and name of the decorated function, by which the record pickles."""
     backends_by_name: dict[str, Backend] = attrs.field(factory=dict, init=False)
     _calls: dict[object, Call] = attrs.field(factory=dict, init=False)
-    _models: dict[object, list[int | TensorSpec | None]] = attrs.field(factory=dict, init=False)
+    _function: list[Any] = attrs.field(factory=list, init=False)
 
     def __repr__(self) -> str:
         return f"<Command {self.name}({self.inputs}) -> {self.outputs}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        address = (*self.declared_as, self.name if self.registry.is_default else None)
-        module, attribute, name = address
-        if name is None and getattr(sys.modules.get(module), attribute, None) is not self:
-            raise ArgumentError(
-                f"{self.name} cannot be pickled: a command of your own Registry "
-                "must be declared at the top level of a module"
-            )
-        return _restore, address
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Call the command's function. A backward command takes its slots, and returns a tuple."""
+        if self.is_backward:
+            return hook("execute")(self, arguments, **keywords)
+        return self.function(*arguments, **keywords)
 
     def __deepcopy__(self, memo: object) -> "Command":
         return self
@@ -105,15 +122,39 @@ class Command:
         return self.validator.variadic
 
     @property
+    def family(self) -> str:
+        """The folder of a built-in command, or else the package that declares it."""
+        return self.declared_as[0].removeprefix("nnc.commands.").partition(".")[0]
+
+    @property
+    def function(self) -> Any:
+        """A forward command as a function of its inputs and parameters."""
+        if not self._function:
+            self._function.append(hook("function")(self))
+        return self._function[0]
+
+    @property
     def backward(self) -> "Command | None":
         """The command that computes this one's gradients."""
-        return self.registry.find(self.backward_name) if self.backward_name else None
+        return self.registry.backward_of(self)
 
     @property
     def forward(self) -> "Command | None":
         """The command whose gradients this one computes."""
         owners = (c for c in self.registry.loaded() if c.backward_name == self.name)
         return next(owners, None)
+
+    @property
+    def runs_by_body(self) -> bool:
+        """Whether the preferred kernel only runs the body, so that a graph may inline it."""
+        return bool(self.backends) and self.backends[0].source == BODY_KERNEL
+
+    @property
+    def number_params(self) -> tuple[str, ...]:
+        """The parameters whose float values a kernel takes as 0-d inputs, after the slots."""
+        if not (self.formula or self.runs_by_body):
+            return ()
+        return tuple(name for name, p in self.params.items() if p.type in (float, as_number))
 
     @property
     def backends(self) -> tuple[Backend, ...]:
@@ -138,18 +179,11 @@ class Command:
         self, inputs: Sequence[Any], outputs: Outputs = None, **params: Any
     ) -> tuple[TensorSpec | None, ...]:
         """The spec of each output slot, None where it is absent. Arguments are as in `execute`."""
-        alike = self.infer in ALIKE_FOR_ANY_SHAPE and not params
-        key = call_key(inputs, outputs, True) if alike else None
-        if (models := self._models.get(key)) is not None:
-            return specs_by_models(models, inputs)
-        specs = self.resolve(inputs, outputs, params).outputs
-        if key:
-            _remember(self._models, key, [spec and _model(spec, inputs) for spec in specs])
-        return specs
+        return self.resolve(inputs, outputs, params).outputs
 
     def resolve(self, inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]) -> Call:
         """Check a call's masks, parameters, shapes and types, and infer its outputs."""
-        key = None if params else call_key(inputs, outputs, False)
+        key = None if params else _call_key(inputs, outputs)
         if (call := self._calls.get(key)) is not None:
             return call
         try:
@@ -157,7 +191,9 @@ class Command:
         except Error as error:
             raise self.blame(error) from None
         if key:
-            _remember(self._calls, key, call)
+            if len(self._calls) >= _CALLS_KEPT:
+                self._calls.clear()
+            self._calls[key] = call
         return call
 
     def blame(self, error: Error) -> Error:
@@ -183,10 +219,10 @@ class Command:
 
     def gradient_mask(self, arity: int = 0) -> int:
         """The inputs that have a gradient."""
-        if self.backward is None:
+        if (backward := self.backward) is None:
             return 0
         without = self.inputs.mask(self.no_gradient, arity) | self.index_mask(arity)
-        return self.inputs.mask(self.inputs.declared, arity) & ~without
+        return backward.validator.givable(arity) & ~without
 
     def reusable_inputs(self, output: int, arity: int = 0) -> int:
         """The inputs whose very tensor the output in slot `output` may be, at no extra memory."""
@@ -203,19 +239,12 @@ class Command:
         return self.ulp(output, dtype, arity) if callable(self.ulp) else self.ulp
 
 
-def _model(output: TensorSpec, inputs: Sequence[Any]) -> int | TensorSpec:
-    """The input slot that an output equals, as it will at any sizes where the same axes are 1."""
-    return inputs.index(output) if output in inputs else output
-
-
-def _remember(decisions: dict[object, Any], key: object, decision: object) -> None:
-    if len(decisions) >= _CALLS_KEPT:
-        decisions.clear()
-    decisions[key] = decision
-
-
-def _restore(module: str, attribute: str, default_name: str | None) -> Any:
-    declaring = import_module(module)
-    if default_name is None:
-        return getattr(declaring, attribute)
-    return import_module("nnc.registry.catalog").get_command(default_name)
+def _call_key(inputs: Sequence[Any], outputs: Outputs) -> object:
+    """A key for what was decided about a call on a few specs, or None for any other call."""
+    plain = (
+        type(outputs) in (int, NoneType)
+        and type(inputs) in (list, tuple)
+        and len(inputs) <= _WIDEST_CALL_KEPT
+        and {TensorSpec, NoneType}.issuperset(map(type, inputs))
+    )
+    return (outputs, *inputs) if plain else None

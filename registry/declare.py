@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from keyword import iskeyword
 from types import MappingProxyType
@@ -10,13 +9,15 @@ from typing import Any, TypeVar
 
 from . import inference
 from .backends import Backend
-from .catalog import DEFAULT, Registry, add_backend, canonical_name, get_command
-from .command import Command, Example, Planner, Reference, UlpBound
-from .dtypes import DTYPES, dtype_name
+from .catalog import DEFAULT, Registry, add_backend, get_command, registry_for
+from .command import Body, Command, Example, Formula, Planner, Reference, UlpBound, View
+from .dtypes import DTYPES, NUMBERS, dtype_name
 from .errors import Error, RegistrationError
 from .flags import Flags
 from .inference import TensorAuto
+from .names import canonical_name
 from .parameters import Param, bind_params
+from .places import caller
 from .reads import Reads
 from .rules import Rule, default_rule
 from .slots import Slots, words
@@ -32,16 +33,22 @@ def register_command(
     inputs: str | Iterable[str],
     outputs: str | Iterable[str],
     name: str | None = None,
+    aliases: Iterable[str] = (),
     flags: Flags | int = Flags.NONE,
     tensor_auto: TensorAuto | None = None,
     params: Mapping[str, Param] | None = None,
     reads: str | Mapping[str, str] | None = None,
-    dtypes: Iterable[Any] = DTYPES,
+    dtypes: Iterable[Any] = NUMBERS,
     backward: str | None = None,
     no_gradient: str = "",
     indices: Mapping[str, str] | None = None,
     inplace: Mapping[str, str] | None = None,
     elementwise: bool = False,
+    formula: Formula | None = None,
+    body: Body | None = None,
+    view: View | None = None,
+    moves: bool = False,
+    selects: bool = False,
     output_switch: str | None = None,
     planner: Planner | None = None,
     onnx: str | None = None,
@@ -64,6 +71,7 @@ def register_command(
         inputs: Slot names: `x` is fixed, `x?` optional, `x*` repeated.
         outputs: Likewise.
         name: The command's name, if not the function's.
+        aliases: Other names. One in capitals is ccv's, and answers only to capitals.
         flags: What graph builders may assume.
         tensor_auto: `(inputs, outputs, **params) -> specs`. By default, outputs have the inputs'
             broadcast shape and promoted type, and gradients are like their forward inputs.
@@ -77,6 +85,12 @@ def register_command(
             They have no gradient, and take no part in promotion.
         inplace: For each output, the inputs that it may overwrite. `Flags.INPLACE` says "all".
         elementwise: Whether each output element depends on the same element of the inputs alone.
+        formula: An element-wise command as a function of scalars, from which its loops are made.
+        body: `(inputs, outputs, **params) -> outputs`, the command in terms of others.
+        view: `(array, **params) -> array`, the result as a view of input 0, or None if that takes
+            a copy. In a graph, such a node copies nothing.
+        moves: Whether it only moves, repeats or adds up elements, and uses every one.
+        selects: Whether it does that but may discard some. Those get a gradient of exactly zero.
         output_switch: A keyword of the command's function that asks for the optional outputs.
         planner: `(wanted, arity) -> (inputs, outputs, reads)`, for a backward command whose
             validator function has more than 16 slots.
@@ -90,19 +104,21 @@ def register_command(
         registry: Where the record goes.
         replace: Whether to replace a command of the same name.
     """
-    origin = _caller()
+    origin = caller()
 
     def declare(function: Callable[..., Any]) -> Command:
         full_name = canonical_name(name or function.__name__)
         stem, _, direction = full_name.rpartition("_")
         is_backward = direction == "backward"
         own_backward = None if is_backward else f"{stem}_backward"
+        home = registry_for(function.__module__) if registry is DEFAULT else registry
         try:
             input_slots, output_slots = Slots.parse(inputs), Slots.parse(outputs)
-            owners = [c for c in registry.loaded() if c.backward_name == full_name]
+            owners = [c for c in home.loaded() if c.backward_name == full_name]
             inherited = owners[0].params if owners else {}
             command = Command(
                 name=full_name,
+                aliases=tuple(words(aliases)),
                 doc=inspect.cleandoc(function.__doc__ or ""),
                 inputs=input_slots,
                 outputs=output_slots,
@@ -117,6 +133,11 @@ def register_command(
                 indices=MappingProxyType(dict(indices or {})),
                 inplace=MappingProxyType(dict(inplace or {})),
                 elementwise=elementwise,
+                formula=formula,
+                body=body,
+                view=view,
+                moves=moves,
+                selects=selects,
                 output_switch=output_switch,
                 planner=planner,
                 onnx=onnx,
@@ -124,20 +145,23 @@ def register_command(
                 domain=MappingProxyType(dict(domain or {})),
                 ulp=ulp,
                 example=example,
-                registry=registry,
+                registry=home,
                 origin=origin,
                 declared_as=(function.__module__, function.__name__),
             )
             _check_declaration(command)
             for owner in owners:
                 _check_pair(owner, command)
-            if command.backward and not replace:
-                _check_pair(command, command.backward)
+            earlier = home.declared(full_name, derive=False)
+            partner = home.declared(command.backward_name or "", derive=False)
+            if partner and not earlier:
+                _check_pair(command, partner)
         except Error as error:
             raise RegistrationError(f"{full_name}, declared at {origin}: {error}") from None
-        if command.backward and replace and not _fits(command, command.backward):
-            registry.remove(command.backward)
-        registry.add(command, replace)
+        home.add(command, replace)
+        # A backward command that was derived from the earlier declaration does not hold for this.
+        if own_backward and earlier and not (partner and _outlives(partner, command)):
+            home.remove(own_backward)
         return command
 
     return declare
@@ -159,7 +183,7 @@ def register_backend(
     `"module:attribute"` to import the kernel on first use. Of the backends that take a call's
     `dtypes`, the one with the highest `priority` runs it.
     """
-    record, origin = get_command(command), _caller()
+    record, origin = get_command(command), caller()
 
     def declare(kernel: Kernel) -> Kernel:
         backend = Backend(name, device, _as_dtypes(dtypes), kernel, priority, origin)
@@ -169,11 +193,6 @@ def register_backend(
     return declare
 
 
-def _caller() -> str:
-    frame = sys._getframe(2)
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-
-
 def _as_flags(flags: object) -> Flags:
     if not isinstance(flags, int) or not 0 <= flags <= sum(Flags):
         raise RegistrationError(f"flags are members of nnc.Flags joined by |, not {flags!r}")
@@ -181,8 +200,8 @@ def _as_flags(flags: object) -> Flags:
 
 
 def _as_dtypes(dtypes: Iterable[Any]) -> tuple[str, ...]:
-    if dtypes is DTYPES:
-        return DTYPES
+    if dtypes is DTYPES or dtypes is NUMBERS:
+        return tuple(dtypes)
     return tuple(map(dtype_name, words(dtypes) if isinstance(dtypes, str) else dtypes))
 
 
@@ -230,12 +249,12 @@ def _check_declaration(command: Command) -> None:
             bind_params({name: param}, {})
 
 
-def _fits(forward: Command, backward: Command) -> bool:
+def _outlives(backward: Command, forward: Command) -> bool:
     try:
         _check_pair(forward, backward)
     except RegistrationError:
         return False
-    return True
+    return backward.body is None
 
 
 def _check_pair(forward: Command, backward: Command) -> None:

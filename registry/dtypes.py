@@ -8,9 +8,11 @@ from .errors import DTypeError
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-DTYPES = FLOATS + INTEGERS
+NUMBERS = FLOATS + INTEGERS
+DTYPES = (*NUMBERS, "bool")
+HALVES = ("float16", "bfloat16")
 
-ITEMSIZE = {name: int(name.lstrip("abfilnotu")) // 8 for name in DTYPES}
+ITEMSIZE = {name: int(name.lstrip("abfilnotu")) // 8 for name in NUMBERS} | {"bool": 1}
 
 
 def dtype_name(dtype: Any) -> str:
@@ -41,6 +43,8 @@ def _promote_set(dtypes: frozenset[str]) -> str:
 
 def _promote(first: str, second: str) -> str:
     size, other_size = ITEMSIZE[first], ITEMSIZE[second]
+    if second == "bool":
+        return first
     if second in FLOATS:
         return second if other_size > size else "float32"
     if first in FLOATS:

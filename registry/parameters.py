@@ -45,8 +45,19 @@ class Param:
         return converted
 
 
+def as_number(value: Any) -> int | float:
+    """The type of a parameter that keeps an int an int, and a float a float."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"expected a number, not {type(value).__name__}")
+    return int(value) if isinstance(value, numbers.Integral) else float(value)
+
+
 def bind_params(declared: Mapping[str, Param], given: Mapping[str, Any]) -> dict[str, Any]:
     """A checked value for every declared parameter, in the declared order."""
+    if "axis" in given and "axis" not in declared and "axes" in declared:
+        if "axes" in given:
+            raise ArgumentError("axis is another name of parameter axes: give one of them")
+        given = {"axes" if name == "axis" else name: value for name, value in given.items()}
     for name in given:
         if name not in declared:
             known = ", ".join(declared) or "none"

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from itertools import islice
+from typing import Any, TypeVar
 
 import attrs
 
@@ -96,6 +97,14 @@ class Slots:
         if len(positions) > _SLOTS_SHOWN:
             shown.append(f"and {len(positions) - _SLOTS_SHOWN} more")
         return ", ".join(shown) or "none"
+
+    def by_name(self, values: Sequence[T], arity: int) -> dict[str, Any]:
+        """The value of each slot, from one for each. A repeated group has a tuple."""
+        rest = iter(values)
+        return {
+            word.rstrip("?*"): tuple(islice(rest, arity)) if "*" in word else next(rest)
+            for word in self.declared
+        }
 
     def spread(self, values: Sequence[T], arity: int) -> list[T | None]:
         """One entry for each slot. What follows a repeated group stays last."""

@@ -80,7 +80,9 @@ def spec_of(value: Any) -> TensorSpec:
         raise DTypeError("masked arrays are refused; fill or compress the array first")
     if hasattr(value, "shape") and hasattr(value, "dtype"):
         return TensorSpec(value.shape, value.dtype)
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, bool):
+        return TensorSpec((), "bool")
+    if isinstance(value, int | float):
         return WEAK_INT if isinstance(value, int) else WEAK_FLOAT
     raise DTypeError(f"expected a TensorSpec, an array or a number, not {type(value).__name__}")
 
@@ -92,4 +94,6 @@ def promote(specs: Iterable[TensorSpec | None]) -> str:
     dtype = promote_all(strong) if strong else "int64"
     if dtype not in FLOATS and any(spec.dtype in FLOATS for spec in present):
         return "float64"
+    if dtype == "bool" and any(spec.dtype != "bool" for spec in present):
+        return "int64"
     return dtype

@@ -1,8 +1,9 @@
 """The questions that nnc asks of a mask rule, answered for declared rules and for functions."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from itertools import combinations
+from operator import or_
 
 from .errors import MaskError
 from .masks import run, submasks
@@ -45,6 +46,10 @@ class Validator:
     def covers(self, wanted: int, available: int, arity: int) -> Iterator[Pair]:
         """Valid pairs that give `wanted` from `available` inputs: fewest outputs, then inputs."""
         raise NotImplementedError
+
+    def givable(self, arity: int) -> int:
+        """The outputs that some valid call may have."""
+        return run(self.outputs.count(arity))
 
     def describe(self) -> list[str]:
         """The valid masks in words, one line for each alternative."""
@@ -89,6 +94,9 @@ class RuleValidator(Validator):
         pairs = [(case.needed, case.closest_outputs(wanted)) for case in self.cases(arity)]
         pairs = [pair for pair in pairs if not pair[0] & ~available and not wanted & ~pair[1]]
         return iter(sorted(pairs, key=lambda pair: (pair[1].bit_count(), pair[0].bit_count())))
+
+    def givable(self, arity: int) -> int:
+        return reduce(or_, (case.given | ~case.fixed_outputs for case in self.cases(arity)))
 
     def describe(self) -> list[str]:
         return [str(clause) for clause in self.rule.clauses]

@@ -6,7 +6,7 @@ from .catalog import DEFAULT, get_command
 from .masks import MAX_SLOTS, bits, checked_mask
 from .reasons import explain
 
-cdef dict by_name = DEFAULT.by_name
+cdef dict found = DEFAULT.found
 cdef object first_too_wide = 1 << MAX_SLOTS
 
 
@@ -56,7 +56,7 @@ cdef inline object as_mask(value, command, str side):
 
 def validate(command, inputs, outputs, *, arity=None):
     """Hold a pair of masks against a command's rule. `arity` also demands that operand count."""
-    known = by_name.get(command) if type(command) is str else None
+    known = found.get(command) if type(command) is str else None
     cdef Verdict verdict = Verdict.__new__(Verdict)
     verdict.command = record = get_command(command) if known is None else known
     verdict.inputs = as_mask(inputs, record, "inputs")

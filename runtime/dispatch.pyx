@@ -254,7 +254,7 @@ cdef class Function:
         """Follow the name to its present record, which `replace=True` may have changed."""
         self.dispatcher, self.generation = dispatcher_for(self.key), generation
         command = self.dispatcher.command
-        vars(self).update(describe_function(command))
+        vars(self).update(describe_function(command), nnc_command=self.key)
         self.input_limit = self.dispatcher.input_limit
         self.slot_names = () if command.inputs.groups else command.inputs.names()
         self.param_names = tuple(command.params)

@@ -38,6 +38,7 @@ def _quotient_bound(output: str, dtype: str, _arity: int) -> float:
     outputs="y",
     flags=Flags.INPLACE,
     onnx="Sum",
+    aliases="add",
     reference=lambda xp, x: [reduce(operator.add, x) if x else 0],
     ulp=_fold_bound,
 )
@@ -64,6 +65,7 @@ def ewsum_backward() -> Rule:
     outputs="y",
     flags=Flags.INPLACE,
     onnx="Mul",
+    aliases="multiply",
     reference=lambda xp, x: [_product(x)],
     ulp=_fold_bound,
 )
@@ -91,6 +93,7 @@ def ewprod_backward() -> None:
     flags=Flags.INPLACE | Flags.NULL_IS_ONES,
     tensor_auto=float_from_inputs,
     onnx="Div",
+    aliases="divide true_divide",
     reference=lambda xp, s: [s[0] / s[1]],
 )
 def ewdiv_forward() -> Rule:
@@ -126,6 +129,7 @@ def ewdiv_backward() -> Rule:
     flags=Flags.INPLACE,
     tensor_auto=float_from_inputs,
     onnx="Exp",
+    aliases="exp",
     reference=lambda xp, s: [xp.exp(s[0])],
     ulp=UNDER_ONE_ULP,
 )
@@ -153,6 +157,7 @@ def ewexp_backward() -> Rule:
     flags=Flags.INPLACE,
     tensor_auto=float_from_inputs,
     onnx="Log",
+    aliases="log",
     reference=lambda xp, s: [xp.log(s[0])],
     domain={"x": (0, math.inf)},
     ulp=UNDER_ONE_ULP,
@@ -180,6 +185,7 @@ def ewlog_backward() -> Rule:
     outputs="y",
     flags=Flags.INPLACE,
     onnx="Sub",
+    aliases="subtract",
     reference=lambda xp, s: [s[0] - s[1]],
 )
 def ewsub_forward() -> None:
@@ -201,7 +207,12 @@ def ewsub_backward() -> Rule:
 
 @on_cpu
 @elementwise(
-    inputs="x", outputs="y", flags=Flags.INPLACE, onnx="Neg", reference=lambda xp, s: [-s[0]]
+    inputs="x",
+    outputs="y",
+    flags=Flags.INPLACE,
+    onnx="Neg",
+    aliases="negative",
+    reference=lambda xp, s: [-s[0]],
 )
 def ewneg_forward() -> None:
     """y = -x."""
@@ -227,6 +238,7 @@ def ewneg_backward() -> Rule:
     flags=Flags.INPLACE,
     tensor_auto=float_from_inputs,
     onnx="Sqrt",
+    aliases="sqrt",
     reference=lambda xp, s: [xp.sqrt(s[0])],
     domain={"x": (0, math.inf)},
 )

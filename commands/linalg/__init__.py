@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from ...registry.declare import register_backend, register_command
-from ...registry.dtypes import DTYPES, FLOATS
+from ...registry.dtypes import FLOATS, NUMBERS
 from ...registry.errors import ShapeError
 from ...registry.inference import SlotSpecs
 from ...registry.rules import Rule, needs
@@ -31,7 +31,7 @@ def _factor_specs(inputs: SlotSpecs, _: SlotSpecs) -> list[TensorSpec]:
 
 
 def _example(random: "Random") -> tuple[list[TensorSpec], dict[str, Any]]:
-    return [TensorSpec(any_shape(random, min_rank=2)[:4], random.choice(DTYPES))], {}
+    return [TensorSpec(any_shape(random, min_rank=2)[:4], random.choice(NUMBERS))], {}
 
 
 @register_command(

@@ -4,7 +4,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from ...registry.declare import register_command
-from ...registry.dtypes import DTYPES
+from ...registry.dtypes import NUMBERS
 from ...registry.errors import ShapeError
 from ...registry.inference import SlotSpecs, backward_from_gradient, gradient_specs
 from ...registry.parameters import Param
@@ -70,7 +70,7 @@ def _sum_example(random: "Random") -> tuple[list[TensorSpec], dict[str, Any]]:
     rank = len(shape)
     chosen = tuple(a - random.choice([0, rank]) for a in range(rank) if random.randint(0, 1))
     params = {"axes": random.choice([None, chosen, chosen]), "keepdims": bool(random.randint(0, 1))}
-    return [TensorSpec(shape, random.choice(DTYPES))], params
+    return [TensorSpec(shape, random.choice(NUMBERS))], params
 
 
 @on_cpu
@@ -106,7 +106,7 @@ def _stretched_spec(inputs: SlotSpecs, _: SlotSpecs, shape: Shape) -> list[Tenso
 
 def _broadcast_example(random: "Random") -> tuple[list[TensorSpec], dict[str, Any]]:
     full = any_shape(random)
-    x = TensorSpec(shape_within(random, full), random.choice(DTYPES))
+    x = TensorSpec(shape_within(random, full), random.choice(NUMBERS))
     return [x], {"shape": shape_within(random, full)}
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...registry.command import Command
 from ...registry.declare import register_command
-from ...registry.dtypes import DTYPES, FLOATS, INTEGERS
+from ...registry.dtypes import FLOATS, INTEGERS, NUMBERS
 from ...registry.errors import DTypeError, ShapeError
 from ...registry.inference import SlotSpecs, gradient_specs
 from ...registry.rules import Rule, needs
@@ -74,7 +74,7 @@ def _one_by_one(combine: Callable[[Any, Any], Any], xp: Any, slots: list[Any]) -
 
 
 def _scatter(
-    combine: Callable[[Any, Any], Any], onnx: str | None = None, kinds: tuple[str, ...] = DTYPES
+    combine: Callable[[Any, Any], Any], onnx: str | None = None, kinds: tuple[str, ...] = NUMBERS
 ) -> Callable[[Callable[..., Any]], Command]:
     return register_command(
         inputs="target indices updates",

@@ -59,7 +59,7 @@ class ProgramFamily(Program):
         self._variant = lru_cache(VARIANTS_KEPT)(partial(_variant, contents, registry))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        registry = () if self._registry.is_default else (self._registry,)
+        registry = () if self._registry is DEFAULT else (self._registry,)
         return program_from, (self.contents, *registry)
 
     def __call__(self, /, *positional: Any, **inputs: Any) -> dict[str, Any]:

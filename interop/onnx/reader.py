@@ -12,7 +12,7 @@ from ...graph.builder import Graph
 from ...graph.nodes import MAX_NODES
 from ...graph.program import Program
 from ...graph.symbols import Symbol
-from ...registry.catalog import DEFAULT, Registry
+from ...registry.catalog import BUILTIN, DEFAULT, Registry
 from ...registry.command import Command
 from ...registry.errors import Error, FormatError, LimitError
 from ...registry.masks import check_slot_count, mask_of
@@ -287,7 +287,7 @@ class Reader:
         if operator not in self._commands:
             if operator.partition(":")[0] not in TRANSLATIONS:
                 DEFAULT.load_plugins()
-            for command in (*DEFAULT.by_name.values(), *self._registry.by_name.values()):
+            for command in (*BUILTIN.commands(), *DEFAULT.loaded(), *self._registry.loaded()):
                 if command.onnx:
                     self._commands.setdefault(command.onnx, command)
         if operator not in self._commands:

@@ -71,7 +71,7 @@ def test_parameters(where, value):
 
 @given(
     st.lists(st.integers(0, 2**63 - 1) | st.sampled_from(["n", "größe", "m|n"])),
-    st.sampled_from(nnc.DTYPES),
+    st.sampled_from(nnc.NUMBERS),
     st.sampled_from([None, "NCHW"]),
 )
 def test_a_printed_spec_reads_back(shape, dtype, tag):

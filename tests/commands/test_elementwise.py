@@ -97,13 +97,13 @@ def test_rows_that_repeat_and_then_change(length, layout):
 @pytest.mark.parametrize("name", ["ewsum", "ewdiv"])
 def test_every_pair_of_types(name):
     rng = np.random.default_rng(0)
-    for first, second in product(nnc.DTYPES, repeat=2):
+    for first, second in product(nnc.NUMBERS, repeat=2):
         operands = [any_bits(rng, 41, first), ordinary(rng, 41, second)]
         assert_same_bits(getattr(nnc, name)(*operands), exact_results.forward(name, operands))
 
 
 def test_promotion_takes_all_inputs_at_once():
-    for names in product([name for name in nnc.DTYPES if name != "bfloat16"], repeat=3):
+    for names in product([name for name in nnc.NUMBERS if name != "bfloat16"], repeat=3):
         assert nnc.ewsum(*(np.ones(1, name) for name in names)).dtype == np.result_type(*names)
 
 
@@ -152,14 +152,14 @@ def test_numbers_lists_and_numpy_scalars():
     assert type(nnc.ewneg(1.0)) is np.ndarray
 
 
-@pytest.mark.parametrize("dtype", nnc.DTYPES)
+@pytest.mark.parametrize("dtype", nnc.NUMBERS)
 def test_a_fold_of_nothing_fills_the_output(dtype):
     for function, neutral in ((nnc.ewsum, 0), (nnc.ewprod, 1)):
         out = blank((3, 700), dtype, "mixed")
         assert_written(function(out=out), np.full(out.shape, neutral, dtype))
 
 
-@pytest.mark.parametrize("dtype", nnc.DTYPES)
+@pytest.mark.parametrize("dtype", nnc.NUMBERS)
 def test_an_absent_dividend_is_one(dtype):
     b = ordinary(np.random.default_rng(0), 300, dtype)
     assert_same_bits(nnc.execute("ewdiv", [None, b])[0], exact_results.forward("ewdiv", [1, b]))

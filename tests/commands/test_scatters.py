@@ -34,7 +34,7 @@ UFUNCS = dict(zip(SCATTERS[1:], (np.add, np.subtract, np.multiply, np.divide), s
 
 
 def kinds_within(dtype):
-    return nnc.DTYPES if dtype in nnc.FLOATS else nnc.INTEGERS
+    return nnc.NUMBERS if dtype in nnc.FLOATS else nnc.INTEGERS
 
 
 def winners(indices, rows):
@@ -160,7 +160,7 @@ def test_an_empty_target_still_checks_its_indices(shape):
         nnc.scatter_add(np.zeros(shape), [2], 1)
 
 
-@pytest.mark.parametrize("dtype", nnc.DTYPES)
+@pytest.mark.parametrize("dtype", nnc.NUMBERS)
 def test_updates_take_the_type_of_the_target(dtype):
     for other in kinds_within(dtype):
         target, updates = np.array([1, 2, 3], dtype), np.array([4, 5, 6], other)

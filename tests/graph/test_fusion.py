@@ -138,7 +138,7 @@ def test_16_bit_floats_round_after_each_node(graph, dtype):
     assert graph.compile(y=y)(x=1)["y"] == 1
 
 
-@pytest.mark.parametrize("first", nnc.DTYPES)
+@pytest.mark.parametrize("first", nnc.NUMBERS)
 def test_mixed_types_fuse_to_the_same_bits(graph, first):
     inputs, outputs = [], {}
     for dtype in (first, "int8", "uint16", "uint64", "float32"):

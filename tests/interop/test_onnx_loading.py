@@ -184,7 +184,9 @@ REFUSED = {
     r"declared as float32 \(3, 2\)": model([NEGATE], outputs=[tensor("y", (3, 2))]),
     "its initializer is float64": model([NEGATE], x=np.ones((2, 3))),
     "its type is sequence": model([node("Identity", "x", "y")], [SEQUENCE]),
-    "no element type bool": model([node("Identity", "x", "y")], [tensor("x", dtype="bool")]),
+    "no element type complex64": model(
+        [node("Identity", "x", "y")], [tensor("x", dtype="complex64")]
+    ),
     "rank is not declared": model([NEGATE], [tensor("x", None)]),
     "attribute 'value_string'": constant(value_string="text"),
     "2 values": constant(value_int=1, value_float=1.0),

@@ -51,7 +51,7 @@ def assert_onnx_runtime_agrees(found, program, inputs, tolerance):
 @given(data=st.data())
 def test_any_call_and_its_gradients(name, data, tmp_path_factory):
     folder = tmp_path_factory.getbasetemp()
-    kinds = nnc.FLOATS if name == "scatter_div" else ("float32", "float64", *nnc.DTYPES)
+    kinds = nnc.FLOATS if name == "scatter_div" else ("float32", "float64", *nnc.NUMBERS)
     dtype = data.draw(st.sampled_from(kinds))
     call = data.draw(forward_calls(name, dtype))
     graph, inputs, operands = nnc.Graph(), {}, []

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from fresh_process import run_python
 
 import nnc
 from nnc import Param, TensorSpec, needs
@@ -96,7 +97,7 @@ def test_a_wrong_answer_of_tensor_auto_is_refused(declare, answer):
         {"inplace": {"y": "z"}},
         {"no_gradient": "z"},
         {"domain": {"z": (0, 1)}},
-        {"dtypes": ["bool"]},
+        {"dtypes": ["complex64"]},
         {"params": {"p": int}},
         {"params": {"p": Param(int, "a")}},
         {"params": {"out": Param(int)}},
@@ -123,7 +124,7 @@ def test_a_second_registration_names_both_places():
     first = nnc.register_command(**fields)(lambda: None)
     with pytest.raises(nnc.RegistrationError, match="replace=True") as refusal:
         nnc.register_command(**fields)(lambda: None)
-    line = int(first.origin.rpartition(":")[2])
+    line = first.origin.line
     assert f"{__file__}:{line}" in str(refusal.value)
     assert f"{__file__}:{line + 2}" in str(refusal.value)
     assert registry.get("mine") is first
@@ -147,9 +148,44 @@ def test_a_replacement_with_other_slots_loses_the_old_backward(declare):
     assert declare(inputs="a b", replace=True).backward is None
 
 
-def test_a_built_in_name_is_taken():
-    with pytest.raises(nnc.RegistrationError, match="ewexp_forward is declared at"):
-        nnc.register_command(name="EWEXP", inputs="x", outputs="y")(lambda: None)
+def test_a_users_command_hides_a_built_in_one_from_users_alone():
+    run_python("""
+        import numpy as np, nnc
+
+        before = nnc.ewsum
+
+        @nnc.register_command(inputs="x*", outputs="y")
+        def ewsum():
+            pass
+
+        nnc.register_backend(ewsum)(lambda inputs, outputs: outputs[0].fill(7))
+        assert before(1, 2) == nnc.ewsum(1, 2) == ewsum(1, 2) == 7
+        assert nnc.get_command(nnc.ewsum) is ewsum and ewsum.backward is None
+        assert [c for c in nnc.list_commands() if c.stem == "ewsum"] == [ewsum]
+        graph = nnc.Graph()
+        x = graph.input("x", (), "float64")
+        assert graph.compile(y=x + x, dx=graph.gradients(x + x, x))(x=1) == {"y": 2, "dx": 2}
+    """)
+
+
+CELL = """
+@nnc.register_command(inputs="x", outputs="y", registry=registry)
+def mine():
+    pass
+
+@nnc.register_backend(mine)
+def kernel(inputs, outputs):
+    outputs[0].fill({})
+"""
+
+
+def test_a_cell_that_runs_again_replaces_its_command_even_if_edited():
+    namespace = {"__name__": "notebook", "nnc": nnc, "registry": nnc.Registry()}
+    for number in (1, 2):
+        exec(compile("\n" * number + CELL.format(number), f"cell {number}", "exec"), namespace)
+        assert namespace["registry"].get("mine")(0) == number
+    with pytest.raises(nnc.RegistrationError, match=r"cell 3:2 and again at cell 3:10"):
+        exec(compile(CELL.format(3) * 2, "cell 3", "exec"), namespace)
 
 
 def test_backends_go_by_priority_dtype_device_and_name(declare):

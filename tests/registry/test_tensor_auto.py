@@ -25,7 +25,7 @@ def summed_dtype(*operands):
 
 @pytest.mark.parametrize("count", [2, 3])
 def test_promotion_equals_numpys(count):
-    for dtypes in itertools.product(nnc.DTYPES, repeat=count):
+    for dtypes in itertools.product(nnc.NUMBERS, repeat=count):
         try:
             expected = np.result_type(*map(np.dtype, dtypes))
         except np.exceptions.DTypePromotionError:
@@ -35,7 +35,7 @@ def test_promotion_equals_numpys(count):
         assert summed_dtype(*dtypes) == expected.name, dtypes
 
 
-@pytest.mark.parametrize("dtype", nnc.DTYPES)
+@pytest.mark.parametrize("dtype", nnc.NUMBERS)
 def test_python_numbers_are_weak(dtype):
     assert summed_dtype(dtype, 1) == dtype
     assert summed_dtype(1.5, dtype) == (dtype if dtype in nnc.FLOATS else "float64")
@@ -142,7 +142,7 @@ def test_a_sum_of_nothing_takes_its_spec_from_the_output():
         ("ewdiv", [f32(2), None], None, nnc.MaskError, "input b is missing"),
         ("ewexp", [f32(2)], [f32(1, 2)], nnc.ShapeError, "output y has shape"),
         ("ewexp", [f32(2)], [TensorSpec((2,), "float64")], nnc.DTypeError, "output y is float64"),
-        ("ewexp", [np.ones(2, bool)], None, nnc.DTypeError, "input x: dtype 'bool'"),
+        ("ewexp", [np.ones(2, complex)], None, nnc.DTypeError, "input x: dtype 'complex128'"),
         ("ewexp", ["text"], None, nnc.DTypeError, "input x"),
         ("ewexp", f32(2), None, nnc.ArgumentError, "must be a list"),
         ("ewneg_backward", [TensorSpec((2,), "int8")], None, nnc.DTypeError, "for floats"),

@@ -19,7 +19,7 @@ def lookalike_calls():
     shapes = [(), (1,), (2,), (3,), (0,), (1, 1), (1, 2), (2, 1), (2, 2), (2, 3), (3, 2)]
     arrays = [np.arange(1.0, np.prod(shape) + 1).reshape(shape) for shape in shapes]
     x, matrix = arrays[2], arrays[-3]
-    variants = [x.astype(dtype) for dtype in (*nnc.DTYPES, "q", bool, complex)]
+    variants = [x.astype(dtype) for dtype in (*nnc.NUMBERS, "q", bool, complex)]
     variants += [lay_out(x, "swapped"), matrix.T, 2, 2.0, 300, True, None, [1, 2], np.float32(2)]
     variants += [spec(x), TensorSpec((2,), "float32"), TensorSpec((1,), "float64")]
     variants += [TensorSpec((2,), "float64", tag) for tag in ("NCHW", "NHWC")]

@@ -11,7 +11,7 @@ import nnc
 torch = pytest.importorskip("torch")
 
 
-@pytest.mark.parametrize("dtype", [name for name in nnc.DTYPES if name != "bfloat16"])
+@pytest.mark.parametrize("dtype", [name for name in nnc.NUMBERS if name != "bfloat16"])
 def test_tensors_of_any_type_and_layout(dtype):
     whole = torch.from_numpy(ordinary(np.random.default_rng(0), (6, 40), dtype))
     for t in (whole, whole.T, whole[1::2, 3::3], whole[0].expand(3, 40), whole[2, 3], whole[:0]):

@@ -74,7 +74,7 @@ def test_eight_threads_at_once(switch_interval):
         start.wait()
         nnc.set_threads(2 + number % 3)
         for size in range(1, 300):
-            x = np.full((size % 7, 50), number, nnc.DTYPES[(number + size) % 12])
+            x = np.full((size % 7, 50), number, nnc.NUMBERS[(number + size) % 12])
             y = nnc.ewsum(x, x[:1], 1)
             assert (y.shape, y.dtype) == (x.shape, x.dtype)
             assert (y == 2 * number + 1).all()

@@ -26,7 +26,7 @@ LAYOUTS = (
 _FILLER = 0xA5
 
 layouts = st.sampled_from(LAYOUTS)
-dtypes = st.sampled_from(nnc.DTYPES)
+dtypes = st.sampled_from(nnc.NUMBERS)
 floats = st.sampled_from(nnc.FLOATS)
 generators = st.integers(0, 2**32).map(np.random.default_rng)
 small_shapes = st.lists(st.sampled_from([2, 3, 1, 5, 2, 3, 0]), max_size=4).map(tuple)

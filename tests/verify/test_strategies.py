@@ -50,7 +50,7 @@ def test_tensor_auto_takes_valid_specs_and_both_it_and_execute_refuse_the_others
 
 
 @settings(max_examples=50)
-@given(st.sampled_from(nnc.DTYPES), st.sampled_from([(), (0, 2), (5,), (3, 40)]), st.data())
+@given(st.sampled_from(nnc.NUMBERS), st.sampled_from([(), (0, 2), (5,), (3, 40)]), st.data())
 def test_layouts_keep_the_values(dtype, shape, data):
     array = data.draw(strategies.operands(nnc.TensorSpec(shape, dtype), whole_range=True))
     other = data.draw(strategies.layouts(array))

@@ -11,7 +11,7 @@ import ml_dtypes  # noqa: F401  (cases spell bfloat16 by name)
 import numpy as np
 
 from ...registry.calls import Call
-from ...registry.catalog import get_command
+from ...registry.catalog import BUILTIN, DEFAULT, get_command
 from ...registry.command import Command
 from ...registry.masks import mask_of
 from ...registry.specs import TensorSpec
@@ -130,7 +130,7 @@ def _command_source(command: Command) -> tuple[str, str]:
     """An expression for a command, and the import that it needs."""
     module, name = command.declared_as
     importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is command
-    if command.registry.is_default and (module.startswith("nnc.") or not importable):
+    if command.registry in (BUILTIN, DEFAULT) and (module.startswith("nnc.") or not importable):
         return repr(command.name), ""
     if importable and not all(x.isidentifier() and not iskeyword(x) for x in module.split(".")):
         return name, f"{name} = __import__({module!r}, fromlist=[{name!r}]).{name}"
