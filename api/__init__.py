@@ -53,15 +53,15 @@ _LAZY_NAMES = {
     "info": "nnc.runtime.settings",
     "empty_cache": "nnc.runtime.cpu.buffers",
     "set_threads": "nnc.runtime.cpu.threads",
-    "Graph": "nnc.graph.builder",
+    "Graph": "nnc.graph.graph",
     "Symbol": "nnc.graph.symbols",
     "Program": "nnc.graph.program",
     "load": "nnc.interop.files",
 }
 
 if TYPE_CHECKING:
-    from ..graph.builder import Graph as Graph
     from ..graph.derivatives import register_derivative as register_derivative
+    from ..graph.graph import Graph as Graph
     from ..graph.program import Program as Program
     from ..graph.symbols import Symbol as Symbol
     from ..interop.files import load as load

@@ -12,9 +12,8 @@ from ..registry.planner import plan_backward
 from ..registry.shapes import may_stretch
 from ..runtime.cpu.steps import HALVES
 from ..runtime.scalars import NumberConverter
-from .collector import collector_paused
+from .builder import Builder
 from .nodes import ABSENT, Node, Value
-from .tape import Tape
 
 # Summing a few terms at a time frees them early, and changes no bit. The 16-bit floats would round
 # after each sum, so their terms wait for one.
@@ -29,24 +28,23 @@ class _Backward(NamedTuple):
     wanted: list[int]
 
 
-@collector_paused()
-def gradients(tape: Tape, y: Value, wrt: Sequence[Value], seed: Value) -> list[Value]:
+def gradients(graph: Builder, y: Value, wrt: Sequence[Value], seed: Value) -> list[Value]:
     """Append the backward nodes, and return the gradient of each value in `wrt`."""
     for label, value in [("y", y), *((f"wrt[{i}]", value) for i, value in enumerate(wrt))]:
-        spec = tape.specs[value]
+        spec = graph.specs[value]
         if spec.dtype not in FLOATS or spec.weak:
             kind = "a Python number" if spec.weak else spec.dtype
             raise GradientError(f"{label} is {kind}; gradients are for float tensors")
-    if seed and not may_stretch(tape.specs[seed].shape, tape.specs[y].shape):
+    if seed and not may_stretch(graph.specs[seed].shape, graph.specs[y].shape):
         raise ShapeError(
-            f"seed has shape {tape.specs[seed].shape}, "
-            f"which does not broadcast to {tape.specs[y].shape}, the shape of y"
+            f"seed has shape {graph.specs[seed].shape}, "
+            f"which does not broadcast to {graph.specs[y].shape}, the shape of y"
         )
-    varying, nodes = _dependents(tape, wrt)
-    sweep = _Sweep(tape, varying)
-    if not seed or tape.specs[seed].weak:
-        seed = sweep.filled(tape.constants.get(seed, 1), y)
-    sweep.terms[y] = [seed if tape.specs[seed] == tape.specs[y] else sweep.stretched(seed, y)]
+    varying, nodes = _dependents(graph, wrt)
+    sweep = _Sweep(graph, varying)
+    if not seed or graph.specs[seed].weak:
+        seed = sweep.filled(graph.constants.get(seed, 1), y)
+    sweep.terms[y] = [seed if graph.specs[seed] == graph.specs[y] else sweep.stretched(seed, y)]
     reached = sweep.terms.keys()
     for node in reversed(nodes):
         if not reached.isdisjoint(node[2]):
@@ -54,10 +52,10 @@ def gradients(tape: Tape, y: Value, wrt: Sequence[Value], seed: Value) -> list[V
     return [sweep.total(value) for value in wrt]
 
 
-def _dependents(tape: Tape, sources: Sequence[Value]) -> tuple[set[Value], list[Node]]:
+def _dependents(graph: Builder, sources: Sequence[Value]) -> tuple[set[Value], list[Node]]:
     """The float values that vary with the sources' values, and the nodes that make them."""
-    varying, nodes, specs = set(sources), [], tape.specs
-    for node in tape.nodes:
+    varying, nodes, specs = set(sources), [], graph.specs
+    for node in graph.nodes:
         operation, inputs, outputs = node
         for slot in operation.read_slots:
             if inputs[slot] in varying:
@@ -70,8 +68,8 @@ def _dependents(tape: Tape, sources: Sequence[Value]) -> tuple[set[Value], list[
 
 
 class _Sweep:
-    def __init__(self, tape: Tape, varying: set[Value]) -> None:
-        self.tape = tape
+    def __init__(self, graph: Builder, varying: set[Value]) -> None:
+        self.graph = graph
         self.varying = varying
         self.terms: dict[Value, list[Value]] = {}
         """The terms of each gradient that have been found so far."""
@@ -81,12 +79,12 @@ class _Sweep:
 
     def stretched(self, value: Value, like: Value) -> Value:
         """`value` in the shape and float type of `like`, whose values are not read."""
-        return self.tape.add(self._spread, (value, like, ABSENT), 1)[0]
+        return self.graph.append(self._spread, (value, like, ABSENT), 1)[0]
 
     def filled(self, number: Any, like: Value) -> Value:
-        dtype = self.tape.specs[like].dtype
+        dtype = self.graph.specs[like].dtype
         convert = NumberConverter(dtype if dtype in FLOATS else "float64", lambda: "seed")
-        return self.stretched(self.tape.snapshot(convert(number)), like)
+        return self.stretched(self.graph.capture(convert(number)), like)
 
     def total(self, value: Value) -> Value:
         """The sum of a gradient's terms, or zeros if it has none."""
@@ -94,12 +92,12 @@ class _Sweep:
         if terms is None:
             return self.filled(0, value)
         if len(terms) > 1:
-            terms[:] = self.tape.add(self._sum, terms)
+            terms[:] = self.graph.append(self._sum, terms)
         return terms[0]
 
     def differentiate(self, node: Node) -> None:
         operation, inputs, outputs = node
-        varying, tape = self.varying, self.tape
+        varying, graph = self.varying, self.graph
         key = operation, *[value in varying if value else None for value in inputs]
         plan = self._plans.get(key) or self._plans.setdefault(key, self._plan(node))
         command, output_mask, passed, wanted = plan
@@ -107,7 +105,7 @@ class _Sweep:
         slots += inputs + outputs
         slots = [value if keep else ABSENT for value, keep in zip(slots, passed)]  # noqa: B905
         try:
-            found = tape.add(command, slots, output_mask, operation.params)
+            found = graph.append(command, slots, output_mask, operation.params)
         except Error as error:
             raise command.blame(error) from None
         for slot in wanted:
@@ -115,7 +113,7 @@ class _Sweep:
             terms = self.terms.setdefault(value, [])
             terms.append(found[slot])
             if len(terms) >= _TERMS_PER_SUM and (
-                len(terms) == MAX_SLOTS or tape.specs[value].dtype not in HALVES
+                len(terms) == MAX_SLOTS or graph.specs[value].dtype not in HALVES
             ):
                 self.total(value)
 

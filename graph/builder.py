@@ -1,42 +1,76 @@
-"""The graph that users build."""
+"""The growing list of a graph's values and nodes. Each node is checked as it is added."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, overload
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..registry.catalog import builtin
 from ..registry.command import Command
-from ..registry.errors import ArgumentError, Error, GraphError
-from ..registry.specs import TensorSpec
-from ..runtime.tensors import as_input
-from . import autodiff
-from .nodes import ABSENT, Value
-from .program import Program
+from ..registry.errors import ArgumentError, Error, GraphError, LimitError
+from ..registry.masks import bits, mask_of
+from ..registry.parameters import bind_params
+from ..registry.specs import WEAK_FLOAT, WEAK_INT, TensorSpec, spec_of
+from ..runtime.scalars import NumberConverter
+from ..runtime.tensors import Array, as_input
+from .constants import array_key, exact_key, frozen_copy, same_bits
+from .nodes import ABSENT, MAX_NODES, Computation, Constant, Node, Operation, Value
 from .pruning import extract
 from .symbols import Symbol
-from .tape import Tape
 
 
-class Graph:
-    """A computation under construction. Build one from one thread at a time."""
+class _Checked(NamedTuple):
+    """What the command's record decided about a call on operands with certain specs."""
 
-    def __init__(self) -> None:
-        self.tape = Tape()
-        self._inputs: dict[str, Value] = {}
+    operation: Operation
+    arity: int
+    results: tuple[TensorSpec | None, ...]
+    whole_numbers: tuple[tuple[int, NumberConverter], ...]
+    """The slots that hold a Python int, each with the converter that refuses one too large."""
 
-    def __repr__(self) -> str:
-        return f"<Graph({', '.join(self._inputs)}) of {len(self.tape.nodes)} nodes>"
 
-    def input(self, name: str, shape: Any, dtype: Any, format: str | None = None) -> Symbol:
-        """Declare an input. A dimension may be a name, which has one size in each call."""
-        _check_name(name, "input")
-        if name in self._inputs:
+class Builder:
+    """Values and nodes in the order of their making. Use one from one thread at a time."""
+
+    def __init__(self, stabilize: bool = True) -> None:
+        self.stabilize = stabilize
+        self.specs: list[Any] = [None]
+        """Each value's `TensorSpec`, and None for `ABSENT`."""
+        self.producers: list[Node | None] = [None]
+        """The node that makes each value, if any does."""
+        self.first_uses: dict[Value, Value] = {}
+        """For each value that a node takes, the first value that could depend on it."""
+        self.inputs: dict[str, Value] = {}
+        self.constants: dict[Value, Constant] = {}
+        self.placeholders: set[Value] = set()
+        """The constants that are only specs, for slots whose values are not read."""
+        self.nodes: list[Node] = []
+        self._shared_specs: dict[TensorSpec, TensorSpec] = {}
+        self._shared_constants: dict[Hashable, Value] = {}
+        self._operations: dict[Hashable, Operation] = {}
+        self._checked: dict[Hashable, _Checked] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_checked": {}}  # its converters do not pickle
+
+    def input(
+        self, name: str, shape: Any, dtype: Any, format: str | None = None, *, weak: bool = False
+    ) -> Symbol:
+        """Declare an input. A dimension may be a name, which has one size in each call.
+
+        A `weak` input is a Python float or int, which takes the type of the tensors beside it.
+        """
+        check_name(name, "input")
+        if name in self.inputs:
             raise GraphError(f"the graph already has an input named {name!r}")
         try:
-            spec = TensorSpec(shape, dtype, format)
+            spec = TensorSpec(shape, dtype, format, weak=weak)
         except Error as error:
             raise type(error)(f"input {name}: {error}") from None
-        value = self._inputs[name] = self.tape.new_value(spec)
+        if weak and spec not in (WEAK_FLOAT, WEAK_INT):
+            raise ArgumentError(f"input {name}: a weak input is a 0-d float64 or int64, not {spec}")
+        value = self.inputs[name] = self.new_value(spec)
         return Symbol(self, value)
 
     def constant(self, tensor: Any) -> Symbol:
@@ -45,8 +79,79 @@ class Graph:
         if operand is None or isinstance(operand, TensorSpec):
             raise ArgumentError(f"a constant needs values, and {operand} has none")
         if isinstance(operand, np.ndarray):
-            return Symbol(self, self.tape.snapshot(operand))
-        return Symbol(self, self.tape.number(operand))
+            return Symbol(self, self.keep(frozen_copy(operand)))
+        return Symbol(self, self.number(operand))
+
+    def alias(self, symbol: Symbol) -> Symbol:
+        """The same tensor as a new symbol. A gradient with respect to it sees only its own uses."""
+        value = self.own(symbol, "the symbol")
+        return Symbol(self, self.stretch(value, value))
+
+    def new_value(self, spec: TensorSpec) -> Value:
+        """A value that no node makes."""
+        self.specs.append(self._shared_specs.setdefault(spec, spec))
+        self.producers.append(None)
+        return len(self.specs) - 1
+
+    def keep(self, array: Array) -> Value:
+        """A new constant, without a copy: the array must be read-only and in C order."""
+        value = self.new_value(spec_of(array))
+        self.constants[value] = array
+        return value
+
+    def capture(self, array: Array) -> Value:
+        """The value for an array that a command is given: a copy, which equal arrays share."""
+        copy = frozen_copy(array)
+        key = array_key(copy)
+        value = self._shared_constants.get(key, ABSENT)
+        earlier = self.constants.get(value)
+        if not (isinstance(earlier, np.ndarray) and same_bits(earlier, copy)):
+            value = self._shared_constants[key] = self.keep(copy)
+        return value
+
+    def number(self, number: int | float) -> Value:
+        """A weak constant."""
+        return self._shared(number, WEAK_FLOAT if isinstance(number, float) else WEAK_INT)
+
+    def placeholder(self, spec: TensorSpec) -> Value:
+        """A spec that stands in a slot that is not read."""
+        value = self._shared(spec, spec)
+        self.placeholders.add(value)
+        return value
+
+    def _shared(self, constant: Constant, spec: TensorSpec) -> Value:
+        key = exact_key(constant)
+        value = self._shared_constants.get(key)
+        if value is None:
+            value = self._shared_constants[key] = self.new_value(spec)
+            self.constants[value] = constant
+        return value
+
+    def own(self, symbol: Any, label: str) -> Value:
+        """The value of one of this graph's symbols. `label` names anything else in the error."""
+        if not isinstance(symbol, Symbol):
+            raise ArgumentError(f"{label} must be a symbol, not {type(symbol).__name__}")
+        if symbol.graph is not self:
+            raise GraphError(f"{label} is a symbol of another graph")
+        return symbol.value
+
+    def value_of(self, operand: Any, label: str = "it", is_index: bool = False) -> Value:
+        """The value for a symbol, a tensor, a number, a spec or None."""
+        if isinstance(operand, Symbol):
+            return self.own(operand, label)
+        operand = as_input(operand, is_index)
+        if isinstance(operand, np.ndarray):
+            return self.capture(operand)
+        if isinstance(operand, TensorSpec):
+            return self.placeholder(operand)
+        return ABSENT if operand is None else self.number(operand)
+
+    def operand_of(self, value: Value) -> Symbol | TensorSpec | None:
+        """A value as a command's body receives it."""
+        if not value or value in self.placeholders:
+            spec: TensorSpec | None = self.specs[value]
+            return spec
+        return Symbol(self, value)
 
     def add_node(
         self,
@@ -63,78 +168,104 @@ class Graph:
                 else self._operand(command, operands, slot)
                 for slot, operand in enumerate(operands)
             ]
-            return self.tape.add(command, inputs, outputs, params)
+            return self.append(command, inputs, outputs, params)
         except Error as error:
             raise command.blame(error) from None
-
-    @overload
-    def gradients(self, y: Symbol, wrt: Symbol, seed: Any = None) -> Symbol: ...
-    @overload
-    def gradients(self, y: Symbol, wrt: Iterable[Symbol], seed: Any = None) -> list[Symbol]: ...
-    def gradients(self, y: Symbol, wrt: Any, seed: Any = None) -> Symbol | list[Symbol]:
-        """Add the nodes that compute the gradient of `sum(seed * y)` for each symbol in `wrt`.
-
-        Args:
-            y: A float symbol.
-            wrt: Float symbols, or one alone. Each gradient has its symbol's shape and dtype, and
-                is zero if `y` does not depend on the symbol.
-            seed: A symbol or a tensor that broadcasts to `y`. By default, ones.
-        """
-        if not isinstance(wrt, Iterable):
-            return self.gradients(y, [wrt], seed)[0]
-        target = self._own(y, "y")
-        sources = [self._own(symbol, f"wrt[{index}]") for index, symbol in enumerate(wrt)]
-        weights = self._value(seed, "seed")
-        before = len(self.tape.nodes)
-        try:
-            found = autodiff.gradients(self.tape, target, sources, weights)
-        except Error:
-            del self.tape.nodes[before:]
-            raise
-        return [Symbol(self, value) for value in found]
-
-    def compile(self, /, **outputs: Symbol) -> Program:
-        """The program that computes the named symbols. The graph can go on growing."""
-        if not outputs:
-            raise GraphError("name at least one output, as in compile(y=y)")
-        for name in outputs:
-            _check_name(name, "output")
-            if name in self._inputs:
-                raise GraphError(f"{name!r} names an input, so it cannot name an output")
-        values = {name: self._own(symbol, f"output {name}") for name, symbol in outputs.items()}
-        return Program(extract(self.tape, self._inputs, values))
-
-    def _own(self, symbol: Any, label: str) -> Value:
-        if not isinstance(symbol, Symbol):
-            raise ArgumentError(f"{label} must be a symbol, not {type(symbol).__name__}")
-        if symbol.graph is not self:
-            raise GraphError(f"{label} is a symbol of another graph")
-        return symbol.value
 
     def _operand(self, command: Command, operands: Sequence[Any], slot: int) -> Value:
         operand = operands[slot]
         if type(operand) is float or type(operand) is int:
-            return self.tape.number(operand)
+            return self.number(operand)
         if operand is None:
             return ABSENT
         arity = command.inputs.arity_for(len(operands))
-        is_index = bool(command.index_mask(arity) >> slot & 1)
         try:
-            return self._value(operand, "it", is_index)
+            return self.value_of(operand, is_index=bool(command.index_mask(arity) >> slot & 1))
         except Error as error:
             raise type(error)(f"input {command.inputs.names(arity)[slot]}: {error}") from None
 
-    def _value(self, operand: Any, label: str, is_index: bool = False) -> Value:
-        if isinstance(operand, Symbol):
-            return self._own(operand, label)
-        operand = as_input(operand, is_index)
-        if isinstance(operand, np.ndarray):
-            return self.tape.array(operand)
-        if isinstance(operand, TensorSpec):
-            return self.tape.placeholder(operand)
-        return ABSENT if operand is None else self.tape.number(operand)
+    def append(
+        self,
+        command: Command,
+        inputs: Sequence[Value],
+        outputs: int | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> tuple[Value, ...]:
+        """Check and append exactly this node, and return a value for each of its output slots."""
+        operation, arity, results, whole_numbers = self._check(command, inputs, outputs, params)
+        if len(inputs) != command.inputs.count(arity):
+            inputs = [value or ABSENT for value in command.inputs.spread(inputs, arity)]
+        for slot, convert in whole_numbers:
+            if inputs[slot] in self.constants:
+                convert(self.constants[inputs[slot]])
+        if len(self.nodes) >= MAX_NODES:
+            raise LimitError(f"the graph is at its limit of {MAX_NODES:,} nodes")
+        first = len(self.specs)
+        made = [ABSENT if spec is None else value for value, spec in enumerate(results, first)]
+        node = Node(operation, tuple(inputs), tuple(made))
+        self.nodes.append(node)
+        self.specs += results
+        self.producers += [node] * len(results)
+        for value in inputs:
+            self.first_uses.setdefault(value, first)
+        return node.outputs
+
+    def _check(
+        self,
+        command: Command,
+        inputs: Sequence[Value],
+        outputs: int | None,
+        params: Mapping[str, Any] | None,
+    ) -> _Checked:
+        specs = [self.specs[value] for value in inputs]
+        setting = _setting(bind_params(command.params, params)) if params else None
+        without_values = ()
+        if not self.placeholders.isdisjoint(inputs):
+            without_values = tuple(value in self.placeholders for value in inputs)
+        key = command, outputs, setting, without_values, *specs
+        if checked := self._checked.get(key):
+            return checked
+        call = command.resolve(specs, outputs, params or {})
+        reads = call.reads(mask_of(map(bool, command.inputs.spread(without_values, call.arity))))
+        operation = self._operations.setdefault(
+            (command, _setting(call.params), call.output_mask, reads),
+            Operation(command, dict(call.params), call.output_mask, reads, tuple(bits(reads))),
+        )
+        dtypes = call.input_dtypes()
+        checked = self._checked[key] = _Checked(
+            operation,
+            call.arity,
+            tuple(spec and self._shared_specs.setdefault(spec, spec) for spec in call.outputs),
+            tuple(
+                (slot, NumberConverter(dtypes[slot], partial(call.inputs.label, slot)))
+                for slot in operation.read_slots
+                if call.inputs[slot] == WEAK_INT
+            ),
+        )
+        return checked
+
+    def stretch(self, value: Value, like: Value) -> Value:
+        """`value` in the shape and float type of `like`, whose values are not read.
+
+        It is broadcast along the axes that it lacks, and summed along those that `like` lacks.
+        """
+        return self.append(builtin("ewsum_backward"), (value, like, ABSENT), 0b1)[0]
+
+    def computation(self, outputs: Mapping[str, Symbol]) -> Computation:
+        """All that the named symbols need. The builder can go on growing."""
+        values = {name: self.own(symbol, f"output {name}") for name, symbol in outputs.items()}
+        return extract(
+            Computation(
+                dict(enumerate(self.specs)), self.inputs, self.constants, tuple(self.nodes), values
+            )
+        )
 
 
-def _check_name(name: Any, side: str) -> None:
+def check_name(name: Any, side: str) -> None:
+    """Refuse what cannot name an input or an output."""
     if not isinstance(name, str) or not name:
         raise ArgumentError(f"an {side}'s name must be a string that is not empty, not {name!r}")
+
+
+def _setting(params: Mapping[str, Any]) -> Hashable:
+    return exact_key(tuple(params.values()))

@@ -1,28 +1,28 @@
 """Takes from a graph what some outputs need: no dead node, and no node twice."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from .collector import collector_paused
 from .nodes import ABSENT, Computation, Node, Value
-from .tape import Tape
 
 
 @collector_paused()
-def extract(tape: Tape, inputs: Mapping[str, Value], outputs: Mapping[str, Value]) -> Computation:
+def extract(whole: Computation) -> Computation:
     """The definition of a program. A node stays even if only its result's shape is needed."""
+    inputs, outputs = whole.inputs, whole.outputs
     needed = set(outputs.values())
     live = []
-    for node in reversed(tape.nodes):
+    for node in reversed(whole.nodes):
         if not needed.isdisjoint(node[2]):
             live.append(node)
             needed.update(node[1])
             needed.discard(ABSENT)
     nodes, earlier = _without_repeats(live[::-1])
     values = {value for node in nodes for value in node[2]}
-    constants = {value: constant for value, constant in tape.constants.items() if value in needed}
+    constants = {value: constant for value, constant in whole.constants.items() if value in needed}
     values.update(inputs.values(), constants)
     values.discard(ABSENT)
-    specs = tape.specs
+    specs = whole.specs
     return Computation(
         {value: specs[value] for value in values},
         dict(inputs),

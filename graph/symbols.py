@@ -10,7 +10,7 @@ from ..registry.specs import Shape, TensorSpec
 from .nodes import Value
 
 if TYPE_CHECKING:
-    from .builder import Graph
+    from .builder import Builder
 
 
 class Symbol:
@@ -20,14 +20,14 @@ class Symbol:
     __nnc_symbol__ = True
     __array_ufunc__ = None  # so that `array + symbol` reaches __radd__
 
-    def __init__(self, graph: "Graph", value: Value) -> None:
+    def __init__(self, graph: "Builder", value: Value) -> None:
         self.graph = graph
         self.value = value
 
     @property
     def spec(self) -> TensorSpec:
         """The shape, dtype and format tag."""
-        spec: TensorSpec = self.graph.tape.specs[self.value]
+        spec: TensorSpec = self.graph.specs[self.value]
         return spec
 
     @property

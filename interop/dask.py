@@ -16,7 +16,7 @@ from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
 from ..graph.binding import as_array, check_names, sized_specs
-from ..graph.builder import Graph
+from ..graph.graph import Graph
 from ..graph.nodes import ABSENT, Computation, Node, Value
 from ..graph.program import Program
 from ..graph.specialising import Specialised

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, defs
 
-from ...graph.builder import Graph
+from ...graph.graph import Graph
 from ...graph.nodes import MAX_NODES
 from ...graph.program import Program
 from ...graph.symbols import Symbol
@@ -66,7 +66,7 @@ class Reader:
         self.outputs: dict[str, TensorSpec] = {}
         self._model, self._registry = model, registry
         self._given, self._settings = frozenset(given), settings or {}
-        self._graph = Graph()
+        self._graph = Graph(stabilize=False)
         self._names: dict[str, Named] = {}
         self._commands: dict[str, Command] = {}
         self._opsets = {

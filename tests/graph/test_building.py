@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nnc
-from nnc.graph import tape
+from nnc.graph import nodes
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_several_outputs_and_parameters(graph):
         (lambda g, x: x - np.ones(2, bool), nnc.DTypeError, "ewsub_forward: input b"),
         (lambda g, x: nnc.ewsub(x), nnc.MaskError, "ewsub_forward"),
         (lambda g, x: nnc.reduce_sum(x, axes=2), nnc.ShapeError, "no axis 2"),
-        (lambda g, x: nnc.reduce_sum(x, axis=0), nnc.ArgumentError, "reduce_sum_forward: no par"),
+        (lambda g, x: nnc.reduce_sum(x, axle=0), nnc.ArgumentError, "reduce_sum_forward: no par"),
         (lambda g, x: nnc.ewexp(x, out=np.ones(2)), nnc.ArgumentError, "out="),
         (lambda g, x: x + nnc.Graph().input("z", (), "int8"), nnc.GraphError, "another graph"),
         (lambda g, x: bool(x), nnc.GraphError, "no values"),
@@ -129,7 +129,7 @@ def test_several_outputs_and_parameters(graph):
         (lambda g, x: g.input("x", (), "int8"), nnc.GraphError, "already has"),
         (lambda g, x: g.input("", (), "int8"), nnc.ArgumentError, "name"),
         (lambda g, x: g.input("z", (-1,), "int8"), nnc.ShapeError, "input z"),
-        (lambda g, x: g.input("z", (), "bool"), nnc.DTypeError, "input z"),
+        (lambda g, x: g.input("z", (), "complex64"), nnc.DTypeError, "input z"),
         (lambda g, x: g.constant(None), nnc.ArgumentError, "needs values"),
         (lambda g, x: g.compile(), nnc.GraphError, "at least one"),
         (lambda g, x: g.compile(x=-x), nnc.GraphError, "names an input"),
@@ -147,14 +147,14 @@ def test_mistakes_are_refused_and_the_graph_stays_usable(graph, mistake, error, 
 def test_a_copy_of_a_graph_goes_on_growing(graph):
     y = copy.deepcopy(graph.input("x", (), "int8") + 1)
     assert y.graph.compile(y=y * 2 + 1)(x=1) == {"y": 5}
-    assert len(graph.tape.nodes) == 1
+    assert len(graph.nodes) == 1
 
 
 def test_the_limit_of_nodes(graph):
-    assert tape.MAX_NODES == 1_000_000
+    assert nodes.MAX_NODES == 1_000_000
     x = graph.input("x", (), "float32")
     y = -x
-    graph.tape.nodes *= tape.MAX_NODES - 2
+    graph.nodes *= nodes.MAX_NODES - 2
     y = -y
     with pytest.raises(nnc.LimitError, match="1,000,000 nodes"):
         graph.gradients(y, [x])

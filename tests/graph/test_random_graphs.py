@@ -28,7 +28,7 @@ def test_a_program_gives_the_bits_of_its_nodes(seed, dtypes, monkeypatch):
     results = [pool[-1], *rng.choices(pool, k=2), *graph.gradients(pool[-1], wrt, weights)]
     outputs = {f"y{i}": symbol for i, symbol in enumerate(rng.sample(results, rng.randint(1, 7)))}
     program = graph.compile(**outputs)
-    indexes_rows = any(node.command.indices for node in graph.tape.nodes)
+    indexes_rows = any(node.command.indices for node in graph.nodes)
     for n, m in filter(all, SIZES) if indexes_rows else SIZES:
         arrays = random_arrays(inputs, {"n": n, "m": m}, seed)
         if seed % 2:

@@ -12,9 +12,9 @@ SHAPES = [("n", "m"), ("n", "m"), ("n", "m"), ("n", 1), ("m",), (1, "m"), (), (2
 
 def node_by_node(graph, inputs, outputs):
     """Execute every node that was ever added, dead and repeated ones too, on full tensors."""
-    held = {0: None, **graph.tape.constants}
+    held = {0: None, **graph.constants}
     held.update({symbol.value: array for symbol, array in inputs})
-    for node in graph.tape.nodes:
+    for node in graph.nodes:
         operands = [held[value] for value in node.inputs]
         made = nnc.execute(node.command, operands, node.operation.output_mask, **node.params)
         held.update(zip(node.outputs, made, strict=True))
