@@ -6,10 +6,10 @@ from typing import Any
 import attrs
 import numpy as np
 
+from ..registry.dimensions import Dimension, with_sizes
 from ..registry.dtypes import FLOATS
 from ..registry.errors import ArgumentError, DTypeError, Error, NumberRangeError, ShapeError
-from ..registry.shapes import NAME_JOINER
-from ..registry.specs import Dimension, TensorSpec, spec_of
+from ..registry.specs import TensorSpec, spec_of
 from ..runtime.cpu.buffers import empty
 from ..runtime.cpu.copying import copy_into
 from ..runtime.cpu.levels import CPU
@@ -74,7 +74,7 @@ def sized_specs(definition: Computation, given: Mapping[str, Any]) -> dict[Value
     for value, constant in definition.constants.items():
         specs[value] = definition.specs[value]
         if isinstance(constant, TensorSpec):
-            shape = [_size_of(dimension, sizes) for dimension in constant.shape]
+            shape = with_sizes(constant.shape, {name: size for name, (size, _) in sizes.items()})
             specs[value] = attrs.evolve(constant, shape=shape)
     return specs
 
@@ -97,12 +97,3 @@ def _sized(
         elif dimension != size:
             raise ShapeError(mismatch)
     return TensorSpec(actual.shape, declared.dtype, declared.format)
-
-
-def _size_of(dimension: Dimension, sizes: Mapping[str, tuple[Dimension, str]]) -> Dimension:
-    if isinstance(dimension, int):
-        return dimension
-    names = [dimension] if dimension in sizes else dimension.split(NAME_JOINER)
-    if not all(name in sizes for name in names):
-        raise ShapeError(f"no input of this call gives a size to the dimension {dimension!r}")
-    return next((sizes[name][0] for name in names if sizes[name][0] != 1), 1)

@@ -1,6 +1,7 @@
 """The one general path: it checks a call's masks, parameters, shapes and types."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
@@ -12,7 +13,7 @@ from .inference import ALIKE_FOR_ANY_SHAPE, SlotSpecs
 from .masks import bits, check_slot_count, checked_mask, mask_of, run
 from .parameters import bind_params
 from .reasons import explain
-from .shapes import may_equal
+from .shapes import check_extent, may_equal
 from .slots import Slots
 from .specs import TensorSpec, promote, spec_of
 
@@ -90,6 +91,10 @@ def resolve(
     bound = bind_params(command.params, params)
     inferred = command.infer(_operands(command, input_specs), given_specs, **bound)
     output_specs = _settle_outputs(inferred, input_specs, given_specs, output_mask)
+    for side in (input_specs, output_specs):
+        for slot, spec in enumerate(side):
+            if spec and len(spec.shape) > 1:
+                check_extent(spec.shape, partial(side.label, slot))
     return Call(command, arity, input_specs, output_specs, input_mask, output_mask, bound)
 
 

@@ -1,11 +1,11 @@
 """Broadcasting, with named dimensions."""
 
-from .specs import Dimension, Shape
+import math
+from collections.abc import Callable
 
-NAME_JOINER = "|"
-"""Two names broadcast to a third, such as "m|n": whichever of them is not 1."""
-
-_LONGEST_JOINED_NAME = 200
+from .dimensions import MAX_DIMENSION, Dimension, broadcast
+from .errors import LimitError
+from .specs import Shape
 
 
 def broadcast_shapes(first: Shape, second: Shape) -> Shape | None:
@@ -19,6 +19,7 @@ def broadcast_shapes(first: Shape, second: Shape) -> Shape | None:
         if dimension is None:
             return None
         shape.append(dimension)
+    check_extent(tuple(shape), lambda: "the broadcast")
     return tuple(shape)
 
 
@@ -28,19 +29,16 @@ def _broadcast_dimensions(left: Dimension, right: Dimension) -> Dimension | None
     if left == 1:
         return right
     if isinstance(left, str) and isinstance(right, str):
-        return _joined_name(left, right)
+        return broadcast(left, right)
     if isinstance(left, str):
         return right
     return left if isinstance(right, str) else None
 
 
-def _joined_name(left: str, right: str) -> str:
-    name = NAME_JOINER.join(sorted({*left.split(NAME_JOINER), *right.split(NAME_JOINER)}))
-    if len(name) <= _LONGEST_JOINED_NAME:
-        return name
-    from hashlib import sha256  # slow to import, and only very wide calls get here
-
-    return f"broadcast_{sha256(name.encode(errors='surrogatepass')).hexdigest()[:32]}"
+def check_extent(shape: Shape, label: Callable[[], str]) -> None:
+    """Refuse a shape whose elements a 64-bit count cannot hold. Zeros and names count as 1."""
+    if math.prod([size for size in shape if isinstance(size, int) and size]) > MAX_DIMENSION:
+        raise LimitError(f"{label()} has shape {shape}, past the limit of 2**63 - 1 elements")
 
 
 def pad_shape(shape: Shape, rank: int) -> Shape:

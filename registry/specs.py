@@ -1,20 +1,18 @@
 """A tensor without its values."""
 
-import operator
 from collections.abc import Iterable
 from typing import Any
 
 import attrs
 
+from .dimensions import MAX_DIMENSION, Dimension, as_dimension
 from .dtypes import FLOATS, dtype_name, promote_all
 from .errors import DTypeError, LimitError, ShapeError
 
-Dimension = int | str
 Shape = tuple[Dimension, ...]
 
 FORMATS = ("NCHW", "NHWC", "CHWN")
 MAX_RANK = 64
-MAX_DIMENSION = 2**63 - 1
 
 
 def as_shape(shape: Any) -> Shape:
@@ -29,22 +27,8 @@ def as_shape(shape: Any) -> Shape:
         raise LimitError(f"rank {len(dimensions)} is past the limit of {MAX_RANK}")
     for size in dimensions:
         if type(size) is not int or not 0 <= size <= MAX_DIMENSION:
-            return tuple([_as_dimension(dimension) for dimension in dimensions])
+            return tuple([as_dimension(dimension) for dimension in dimensions])
     return dimensions
-
-
-def _as_dimension(dimension: Any) -> Dimension:
-    if isinstance(dimension, str) and dimension:
-        return str(dimension)
-    try:
-        size = operator.index(dimension)
-    except TypeError:
-        size = -1
-    if size > MAX_DIMENSION:
-        raise LimitError("a dimension is past the limit of 2**63 - 1")
-    if size < 0 or isinstance(dimension, bool):
-        raise ShapeError(f"{dimension!r} is no dimension: give a size from 0 up, or a name")
-    return size
 
 
 def _as_format(tag: str | None) -> str | None:

@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from ...registry.declare import register_backend, register_command
+from ...registry.dimensions import Dimension
 from ...registry.dtypes import FLOATS, NUMBERS
 from ...registry.errors import ShapeError
 from ...registry.inference import SlotSpecs
 from ...registry.rules import Rule, needs
-from ...registry.specs import Dimension, TensorSpec
+from ...registry.specs import TensorSpec
 from ..examples import any_shape
 
 if TYPE_CHECKING:

@@ -8,10 +8,11 @@ from typing import Any
 
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
+from ...registry.dimensions import Dimension
 from ...registry.dtypes import DTYPES
 from ...registry.errors import FormatError, LimitError
 from ...registry.parameters import as_tuples
-from ...registry.specs import Dimension, TensorSpec, as_shape
+from ...registry.specs import TensorSpec, as_shape
 from ...runtime.tensors import NUMPY_DTYPES, Array
 
 OPSET = 18
