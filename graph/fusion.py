@@ -2,7 +2,7 @@
 
 import math
 
-from ..runtime.cpu.summing import Sizes
+from ..runtime.cpu.reducing import Sizes
 from .kinds import Part
 from .nodes import Value
 from .specialising import Specialised, Task

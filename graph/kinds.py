@@ -11,8 +11,8 @@ from ..registry.inference import common_shape
 from ..registry.specs import TensorSpec
 from ..runtime.cpu.formula import Formula
 from ..runtime.cpu.levels import CPU
+from ..runtime.cpu.reducing import Combining, Sizes
 from ..runtime.cpu.steps import Recipe, Steps
-from ..runtime.cpu.summing import Sizes
 from ..runtime.kernels import Kernel
 from ..runtime.prepare import kernel_for
 from ..runtime.runners import Runner
@@ -36,6 +36,7 @@ class Part(NamedTuple):
     input_lacks: int
     """The axes that input slot 0 does not have, if the recipe reads it."""
     output_lacks: int
+    combining: Combining
 
 
 class Copy(NamedTuple):
@@ -128,6 +129,7 @@ class Kind:
             summed >> leading if summed else None,
             max((lacks for _, _, lacks in recipe.inputs), default=0) >> leading,
             outputs[0].lacks >> leading,
+            formula.combining(self.call),
         )
 
     def _copies(self) -> list[Copy]:

@@ -7,8 +7,8 @@ from ..registry.dtypes import FLOATS
 from ..registry.specs import TensorSpec
 from ..runtime.cpu import steps as blocks
 from ..runtime.cpu.levels import CPU
+from ..runtime.cpu.reducing import Combining, reduction_runner
 from ..runtime.cpu.steps import Output, Steps
-from ..runtime.cpu.summing import summing_runner
 from ..runtime.cpu.tiles import TilePass
 from ..runtime.runners import Runner
 from ..runtime.tensors import Array
@@ -61,14 +61,14 @@ class _Fused:
         self.steps = Steps(CPU)
         self.slots: dict[Value, int] = {}
         self.computed: dict[Value, blocks.Value] = {}
-        self.sums: dict[tuple[int, bool], dict[Value, Output]] = {}
+        self.sums: dict[tuple[int, Combining, bool], dict[Value, Output]] = {}
         self._numbers: dict[tuple[Value, str], blocks.Value] = {}
         self._lacking = 0
         computed, follow = self.computed, self.steps.follow
         member: Any
         for member in reversed(group.members):
             task, part = member
-            recipe, input_slots, output_slots, summed, input_lacks, _ = part
+            recipe, input_slots, output_slots, summed, input_lacks, _, _ = part
             inputs, outputs = task[1], task[2]
             values = [
                 computed[inputs[slot]]
@@ -100,7 +100,7 @@ class _Fused:
 
     def _add_sum(self, value: Value, terms: blocks.Value, part: Part) -> None:
         dtype = self.program.specs[value].dtype
-        outputs = self.sums.setdefault((part.summed or 0, dtype in FLOATS), {})
+        outputs = self.sums.setdefault((part.summed or 0, part.combining, dtype in FLOATS), {})
         outputs[value] = Output(len(outputs), terms, dtype, part.output_lacks)
 
     def jobs(self) -> Iterator[Job]:
@@ -118,6 +118,6 @@ class _Fused:
         if full and self.sums:
             steps.reload({self.computed[v]: slot for slot, v in enumerate(full, len(inputs))})
             inputs = inputs + full
-        for (summed, _), outputs in self.sums.items():
-            runner = summing_runner(steps, list(outputs.values()), extent, summed)
+        for (summed, combining, _), outputs in self.sums.items():
+            runner = reduction_runner(steps, list(outputs.values()), extent, summed, combining)
             yield Job("sum", group, runner, inputs, list(outputs), lambda _: 0)

@@ -5,8 +5,8 @@ from typing import cast
 from ...registry.calls import Call
 from ...registry.shapes import broadcast_shapes
 from ...runtime.cpu.formula import Formula, Ops, formula
+from ...runtime.cpu.reducing import Sizes
 from ...runtime.cpu.steps import Value
-from ...runtime.cpu.summing import Sizes
 from . import summed_axes
 
 

@@ -13,8 +13,8 @@ from ..kernels import Builds, Kernel
 from ..runners import Chain, Runner
 from .levels import Target
 from .loops import Loop
+from .reducing import Combining, Sizes, reduction_runner
 from .steps import HALVES, Output, Steps, Value, arithmetic_type
-from .summing import Sizes, summing_runner
 from .tiles import TilePass
 
 LoopTable = dict[tuple[str, str], Loop]
@@ -81,6 +81,10 @@ class Formula(Kernel):
         """The axes of that shape which the first input and the outputs do not have."""
         return 0, 0
 
+    def combining(self, call: Call) -> Combining:
+        """The operation that reduces the outputs which lack some axes."""
+        return "sum"
+
     def sweeps(self, call: Call) -> dict[int, list[int]]:
         """The output slots, by the mask of the axes that they are summed over."""
         shape, lacking = self.shape(call), self.lacks(call)[1]
@@ -136,7 +140,7 @@ class Formula(Kernel):
         steps = Steps(self.target)
         outputs = self.lower(steps, call, reads, slots, summed)
         if summed:
-            return summing_runner(steps, outputs, self.shape(call), summed)
+            return reduction_runner(steps, outputs, self.shape(call), summed, self.combining(call))
         return TilePass(steps.finish(outputs))
 
 

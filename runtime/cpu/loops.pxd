@@ -29,29 +29,6 @@ cdef struct Plane:
     Py_ssize_t row_stride
     Py_ssize_t column_stride
 
-cdef enum:
-    # A sum's order: term t of each leaf goes to lane t % LANES, the lanes fold in halves, and
-    # the leaves add pairwise.
-    LANES = 16
-    LEAF = 256
-    MOST_LEAVES = 16
-    LONGEST_ROW = MOST_LEAVES * LEAF
-
-# Adds `rows` rows of terms, `step` bytes apart, to the totals; `fresh` ones start at the first.
-ctypedef void (*add_rows_t)(
-    char* totals, char* terms, Py_ssize_t width, Py_ssize_t rows, Py_ssize_t step, bint fresh
-) noexcept nogil
-
-# totals[i] = the sum of row i, each of `length` terms, at most LONGEST_ROW.
-ctypedef void (*sum_rows_t)(
-    char* totals, char* terms, Py_ssize_t rows, Py_ssize_t length
-) noexcept nogil
-
-cdef struct Summer:
-    int term_size
-    add_rows_t add_rows
-    sum_rows_t sum_rows
-
 cdef struct Moves:
     void (*copy)(
         Plane target, Plane source, Py_ssize_t rows, Py_ssize_t columns, int itemsize
@@ -71,10 +48,6 @@ cdef class Loop:
 
 cdef class MoveTable:
     cdef Moves moves
-
-
-cdef class SumLoops:
-    cdef Summer summer
 
 
 cdef publish(dict table, str name, str dtype, void* function, int cost, bint takes_uniform=*)

@@ -3,5 +3,3 @@ class Loop:
     cost: int
     takes_uniform: bool
     in_halves: dict[str, Loop]
-
-class SumLoops: ...

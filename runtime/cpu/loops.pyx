@@ -15,10 +15,6 @@ cdef class MoveTable:
     """One CPU level's routines for copying."""
 
 
-cdef class SumLoops:
-    """One CPU level's routines for adding up terms of one type."""
-
-
 cdef publish(dict table, str name, str dtype, void* function, int cost, bint takes_uniform=False):
     cdef Loop loop = Loop.__new__(Loop)
     loop.function = <loop_t>function

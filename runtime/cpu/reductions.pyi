@@ -1,14 +1,17 @@
 from collections.abc import Sequence
 
 from ..runners import Runner
-from .loops import Loop, SumLoops
+from .loops import Loop
 from .steps import Listing
 
-class SumPass(Runner):
+class ReductionLoops:
+    of_totals: ReductionLoops
+
+class ReductionPass(Runner):
     def __init__(
         self,
         listing: Listing,
         shape: Sequence[int],
-        summed: int,
-        endings: Sequence[tuple[SumLoops, SumLoops, Sequence[Loop]]],
+        reduced: int,
+        endings: Sequence[tuple[ReductionLoops, Sequence[Loop]]],
     ) -> None: ...

@@ -1,18 +1,16 @@
-"""The summing pass: forms terms block by block and adds them up.
+"""The reduction pass: forms terms block by block and combines them, by any operation.
 
-The order of additions (see loops.pxd) follows from the shapes alone. So layout, tiling, threads and
-CPU level cannot change a sum's bits.
+The order of combining (see reductions.pxd) follows from the shapes alone. So layout, tiling,
+threads and CPU level cannot change a result's bits.
 """
 
 from cpython.mem cimport PyMem_Free
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 from libc.stdlib cimport labs
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
-from .loops cimport (
-    LANES, LEAF, LONGEST_ROW, Block, Loop, Plane, SumLoops, Summer, loop_t,
-)
+from .loops cimport Block, Loop, Plane, loop_t
 from .passes cimport (
     MAX_RANK, MOST_BUFFER_BYTES, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce,
     copy_box, corner, keep_axes, lay_out_workspace, operands_size, release, reserve, run_steps,
@@ -21,20 +19,20 @@ from .passes cimport (
 from .threads cimport WORK_PER_TASK, fewest_tasks, launch, workers_for
 
 cdef enum:
-    TOTAL_SIZE = 8      # totals are float64 or uint64
+    WIDEST_TERM = 8
     SMALLEST_TILE = 96
     WIDE = 128          # from this many columns, a tile is one term of each
     MOST_COLUMNS = 1024
-    MOST_PARTS = 64     # unless a sum is so long that Ctrl-C needs more
+    MOST_PARTS = 64     # unless a reduction is so long that Ctrl-C needs more
     MOST_PART_BYTES = 64 << 20
-    MOST_CASTS = 2
+    MOST_CASTS = 3
 
 cdef struct Ending:
-    Summer terms
-    Summer totals
+    Reducer terms
+    Reducer totals
     loop_t casts[MOST_CASTS]  # from the totals' type to the output's
 
-# The kept axes come first, the last of them being the columns; then the summed ones.
+# The kept axes come first, the last of them being the columns; then the reduced ones.
 cdef struct Job:
     Code* code
     Operand* operands
@@ -42,9 +40,9 @@ cdef struct Job:
     int kept
     int rank
     Py_ssize_t shape[MAX_RANK + 2]
-    Py_ssize_t terms        # of each sum
+    Py_ssize_t terms        # of each result
     bint along_rows         # a block holds one column's terms together, not one term's columns
-    bint in_place           # the terms are wide rows of the one input, added where they lie
+    bint in_place           # the terms are wide rows of the one input, combined where they lie
     bint columns_outermost  # in memory, so tiles of the same columns should follow each other
     Py_ssize_t columns      # of a tile
     Py_ssize_t rows         # how many terms of each column a block holds
@@ -52,7 +50,7 @@ cdef struct Job:
     Py_ssize_t tiles_per_task
     Py_ssize_t first_tile   # of the batch of tiles whose parts' totals are held at once
     Py_ssize_t batch
-    Py_ssize_t parts        # a long sum is cut into parts, for threads
+    Py_ssize_t parts        # a long reduction is cut into parts, for threads
     Py_ssize_t part_terms
     char* part_totals
     Py_ssize_t line         # the bytes of one total for each column of a tile
@@ -61,33 +59,42 @@ cdef struct Job:
     Py_ssize_t workspace_size
 
 
-cdef class SumPass(Pass):
-    """A pass over `shape` whose outputs are summed over the axes in the mask `summed`.
+cdef class ReductionLoops:
+    """One CPU level's loops for one operation on terms of one type.
 
-    `endings` has, for each output, the loops that add its terms, add its totals and convert them.
+    `of_totals` has the loops that combine the totals which these give.
+    """
+
+
+cdef class ReductionPass(Pass):
+    """A pass over `shape` whose outputs are reduced over the axes in the mask `reduced`.
+
+    `endings` has, for each output, the loops that combine its terms and those that cast its result.
     """
 
     cdef Py_ssize_t shape[MAX_RANK]
     cdef int rank
-    cdef uint64_t summed
+    cdef uint64_t reduced
     cdef Ending* endings
 
-    def __init__(self, listing, shape, summed, endings):
+    def __init__(self, listing, shape, reduced, endings):
         cdef Ending* ending
+        cdef ReductionLoops loops
         cdef int index, cast
         super().__init__(listing)
-        self.rank, self.summed = len(shape), summed
+        self.rank, self.reduced = len(shape), reduced
         for index in range(self.rank):
             self.shape[index] = shape[index]
         for index in range(self.code.inputs):
             self.code.ports[index].needs_fill = True
         self.endings = <Ending*>zeros(self.code.outputs, sizeof(Ending))
         for index in range(self.code.outputs):
-            terms, totals, casts = endings[index]
+            loops, casts = endings[index]
             ending = self.endings + index
-            ending.terms, ending.totals = (<SumLoops?>terms).summer, (<SumLoops?>totals).summer
+            ending.terms, ending.totals = loops.reducer, loops.of_totals.reducer
+            ending.casts[0] = loops.reducer.finish
             for cast in range(len(casts)):
-                ending.casts[cast] = (<Loop?>casts[cast]).function
+                ending.casts[1 + cast] = (<Loop?>casts[cast]).function
 
     def __dealloc__(self):
         PyMem_Free(self.endings)
@@ -100,7 +107,7 @@ cdef class SumPass(Pass):
         job.operands = <Operand*>reserve(&layout, operands_size(job.code, self.rank))
         self.bind(inputs, outputs, self.rank, job.operands)
         try:
-            if order_axes(&job, self.rank, self.shape, self.summed):
+            if order_axes(&job, self.rank, self.shape, self.reduced):
                 self.sweep(&job, &spaces)
         finally:
             release(&layout)
@@ -117,8 +124,8 @@ cdef class SumPass(Pass):
         workers = workers_for(work, self.threaded)
         choose_tile(job, workers)
         share_out(job, workers, work)
-        buffer_size = whole_lines(job.rows * job.columns * TOTAL_SIZE)
-        totals_size = (code.outputs * job.lines + 2) * job.line
+        buffer_size = whole_lines(job.rows * job.columns * WIDEST_TERM)
+        totals_size = (code.outputs * job.lines + MOST_CASTS) * job.line
         job.workspace_size = workspace_head(code) + code.registers * buffer_size + totals_size
         totals_size = job.batch * code.outputs * job.parts * job.line if job.parts > 1 else 0
         job.workspaces = reserve(spaces, workers * job.workspace_size + totals_size)
@@ -153,14 +160,14 @@ cdef Operand* largest_input(Job* job, int rank, Py_ssize_t* shape) noexcept nogi
     return largest
 
 
-cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape, uint64_t summed) noexcept nogil:
-    """Kept axes follow memory; summed ones keep their order. False if there is no sum to make."""
+cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape, uint64_t reduced) noexcept nogil:
+    """Kept axes follow memory; reduced ones keep their order. False if there are no results."""
     cdef int order[MAX_RANK + 2]
     cdef int count = job.code.inputs + job.code.outputs, axes = 0, axis, longest = 0, last
     cdef Operand* lead = largest_input(job, rank, shape)
     cdef Py_ssize_t across, along
     for axis in range(rank):
-        if not summed >> axis & 1 and shape[axis] != 1:
+        if not reduced >> axis & 1 and shape[axis] != 1:
             if not shape[axis]:
                 return False
             order[axes] = axis
@@ -169,7 +176,7 @@ cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape, uint64_t summed) noe
     job.kept = coalesce(job.operands, count, shape, order, axes, job.shape)
     axes, job.terms = 0, 1
     for axis in range(rank):
-        if summed >> axis & 1 and shape[axis] != 1:
+        if reduced >> axis & 1 and shape[axis] != 1:
             order[job.kept + axes] = axis
             axes += 1
             job.terms *= shape[axis]
@@ -194,8 +201,8 @@ cdef bint order_axes(Job* job, int rank, Py_ssize_t* shape, uint64_t summed) noe
 cdef void choose_tile(Job* job, int workers) noexcept nogil:
     cdef Py_ssize_t width = job.shape[job.kept - 1], terms = max(job.terms, 1), pushes
     cdef Py_ssize_t room = LONGEST_ROW if not job.code.step_count else LONGEST_ROW // 4
-    cdef int axis
-    while room > LEAF and room * job.code.registers * TOTAL_SIZE > MOST_BUFFER_BYTES:
+    cdef int axis, output, widest = WIDEST_TERM
+    while room > LEAF and room * job.code.registers * WIDEST_TERM > MOST_BUFFER_BYTES:
         room //= 2
     if job.along_rows:
         job.rows = min(terms, room)
@@ -215,7 +222,9 @@ cdef void choose_tile(Job* job, int workers) noexcept nogil:
         and job.rank == job.kept + 1 and job.operands.plain
         and job.operands.strides[job.kept - 1] == job.code.ports.itemsize
     )
-    job.line = whole_lines(job.columns * TOTAL_SIZE)
+    for output in range(job.code.outputs):
+        widest = max(widest, job.endings[output].terms.total_size)
+    job.line = whole_lines(job.columns * widest)
     job.lines = 1 + (1 if job.along_rows else min(terms, LANES))
     while pushes > 1:
         job.lines += 1
@@ -236,7 +245,7 @@ cdef void share_out(Job* job, int workers, double work) noexcept nogil:
         return
     room = MOST_PART_BYTES // (job.code.outputs * job.line)
     parts = max(min(2 * parts, room), MOST_PARTS // min(job.tiles, 8))
-    # A part of a power of two of leaves is a whole subtree of the pairwise sum.
+    # A part of a power of two of leaves is a whole subtree of the pairwise order.
     job.part_terms = max(job.rows, LEAF) if job.terms > job.rows else LONGEST_ROW
     while (
         <double>job.part_terms * parts < job.terms
@@ -299,8 +308,8 @@ cdef void gather(
     cdef Py_ssize_t dense[MAX_RANK + 2]
     cdef Py_ssize_t strides[MAX_RANK + 2]
     cdef Operand* operand = job.operands + index
-    cdef int itemsize = job.code.ports[index].itemsize, summed = job.rank - job.kept, axis, box
-    cdef int column_axis = 0 if job.along_rows else summed
+    cdef int itemsize = job.code.ports[index].itemsize, reduced = job.rank - job.kept, axis, box
+    cdef int column_axis = 0 if job.along_rows else reduced
     cdef Py_ssize_t term_step = itemsize if job.along_rows else itemsize * columns
     cdef Py_ssize_t done = 0, taken
     cdef bint whole
@@ -319,7 +328,7 @@ cdef void gather(
             strides[box], dense[box] = operand.strides[axis], taken * term_step
             taken *= extents[box]
         copy_box(
-            job.code.moves, itemsize, summed + 1, extents,
+            job.code.moves, itemsize, reduced + 1, extents,
             block + done * term_step, dense, corner(operand, start, job.rank), strides,
         )
         done += taken
@@ -356,66 +365,74 @@ cdef inline char* terms_of(Job* job, Workspace* space, int output) noexcept nogi
     return space.registers[job.code.ports[job.code.inputs + output].drain]
 
 
-cdef inline void add_totals(
+cdef inline void merge_totals(
     Job* job, int output, char* to, char* more, Py_ssize_t count
 ) noexcept nogil:
-    job.endings[output].totals.add_rows(to, more, count, 1, 0, False)
+    cdef Reducer* reducer = &job.endings[output].totals
+    reducer.combine_rows(reducer, to, more, count, 1, 0, False)
 
 
-cdef void add_block(
+cdef void combine_block(
     Job* job, Workspace* space, Py_ssize_t columns, Py_ssize_t lane, Py_ssize_t rows, bint fresh
 ) noexcept nogil:
-    """Add a block of terms, whose first belongs to `lane`, to the lanes."""
+    """Combine a block of terms, whose first belongs to `lane`, with the lanes."""
     cdef Py_ssize_t groups = rows // LANES, step
     cdef int output
-    cdef Summer* summer
+    cdef Reducer* reducer
     cdef char* lanes
     cdef char* terms
     for output in range(job.code.outputs):
-        summer, terms = &job.endings[output].terms, terms_of(job, space, output)
-        lanes = lanes_of(job, space, output) + lane * columns * TOTAL_SIZE
-        step = LANES * columns * summer.term_size
+        reducer, terms = &job.endings[output].terms, terms_of(job, space, output)
+        lanes = lanes_of(job, space, output) + lane * columns * reducer.total_size
+        step = LANES * columns * reducer.term_size
         if groups:
-            summer.add_rows(lanes, terms, LANES * columns, groups, step, fresh)
+            reducer.combine_rows(reducer, lanes, terms, LANES * columns, groups, step, fresh)
         if rows % LANES:
-            summer.add_rows(
-                lanes, terms + groups * step, rows % LANES * columns, 1, 0, fresh and not groups
+            reducer.combine_rows(
+                reducer, lanes, terms + groups * step, rows % LANES * columns, 1, 0,
+                fresh and not groups,
             )
 
 
-cdef void sum_leaf_by_columns(
+cdef void reduce_leaf_by_columns(
     Job* job, Workspace* space, Py_ssize_t* start, Py_ssize_t columns,
     Py_ssize_t first, Py_ssize_t count, int depth,
 ) noexcept nogil:
-    cdef Py_ssize_t lanes = min(count, LANES), lane, done, rows, half = LANES // 2
-    cdef Py_ssize_t size = columns * TOTAL_SIZE
+    cdef Py_ssize_t lanes = min(count, LANES), lane, done, rows
+    cdef Reducer* reducer = &job.endings.terms
     cdef int output
-    cdef char* totals
     # One term at a time, a lane is finished before the next, so that its totals stay cached.
     for lane in range(lanes if job.rows == 1 else 1):
         done = lane
         if job.in_place:
             start[job.kept] = first + lane
-            job.endings.terms.add_rows(
-                lanes_of(job, space, 0) + lane * size, corner(job.operands, start, job.rank),
-                columns, ceil_divide(count - lane, LANES), LANES * job.operands.strides[job.kept],
-                True,
+            reducer.combine_rows(
+                reducer, lanes_of(job, space, 0) + lane * columns * reducer.total_size,
+                corner(job.operands, start, job.rank), columns, ceil_divide(count - lane, LANES),
+                LANES * job.operands.strides[job.kept], True,
             )
             continue
         while done < count:
             rows = min(job.rows, count - done)
             form_terms(job, space, start, columns, first + done, rows)
-            add_block(job, space, columns, lane, rows, done == lane)
+            combine_block(job, space, columns, lane, rows, done == lane)
             done += max(rows, LANES)
+    for output in range(job.code.outputs):
+        fold_lanes(job, space, output, lanes, columns, depth)
+
+
+cdef inline void fold_lanes(
+    Job* job, Workspace* space, int output, Py_ssize_t lanes, Py_ssize_t columns, int depth
+) noexcept nogil:
+    """Fold an output's lanes in halves, and put the result on its stack."""
+    cdef Py_ssize_t size = columns * job.endings[output].terms.total_size, half = LANES // 2
+    cdef char* totals = lanes_of(job, space, output)
     while half:
         if lanes > half:
-            for output in range(job.code.outputs):
-                totals = lanes_of(job, space, output)
-                add_totals(job, output, totals, totals + half * size, (lanes - half) * columns)
+            merge_totals(job, output, totals, totals + half * size, (lanes - half) * columns)
             lanes = half
         half //= 2
-    for output in range(job.code.outputs):
-        memcpy(stacked(job, space, output, depth), lanes_of(job, space, output), size)
+    memcpy(stacked(job, space, output, depth), totals, size)
 
 
 cdef void merge_top(Job* job, Workspace* space, int depth, Py_ssize_t columns) noexcept nogil:
@@ -423,29 +440,36 @@ cdef void merge_top(Job* job, Workspace* space, int depth, Py_ssize_t columns) n
     cdef char* top
     for output in range(job.code.outputs):
         top = stacked(job, space, output, depth - 1)
-        add_totals(job, output, top + job.line, top, columns)
+        merge_totals(job, output, top + job.line, top, columns)
 
 
-cdef void sum_terms(
+cdef void reduce_terms(
     Job* job, Workspace* space, Py_ssize_t* start, Py_ssize_t columns,
     Py_ssize_t first, Py_ssize_t end,
 ) noexcept nogil:
     """Leave the totals of terms `first` to `end` at the bottom of each output's stack."""
     cdef Py_ssize_t count, pushed = 0, carries
     cdef int depth = 0, output
+    cdef Reducer* reducer
     if first == end:
         for output in range(job.code.outputs):
-            memset(stacked(job, space, output, 0), 0, job.line)
+            reducer = &job.endings[output].terms
+            job.code.moves.copy(
+                Plane(stacked(job, space, output, 0), reducer.total_size, 1),
+                Plane(&reducer.identity[0], 0, 1), columns, reducer.total_size, 1,
+            )
     while first < end:
         count = min(job.rows if job.along_rows else LEAF, end - first)
         if job.along_rows:
             form_terms(job, space, start, columns, first, count)
             for output in range(job.code.outputs):
-                job.endings[output].terms.sum_rows(
-                    stacked(job, space, output, depth), terms_of(job, space, output), columns, count
+                reducer = &job.endings[output].terms
+                reducer.reduce_rows(
+                    reducer, stacked(job, space, output, depth), terms_of(job, space, output),
+                    columns, count,
                 )
         else:
-            sum_leaf_by_columns(job, space, start, columns, first, count, depth)
+            reduce_leaf_by_columns(job, space, start, columns, first, count, depth)
         first += count
         depth += 1
         # Totals of equal weight merge, as the carries of a binary counter do.
@@ -488,7 +512,7 @@ cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
     cdef char* totals
     for tile in range(first_tile, min(first_tile + job.tiles_per_task, job.batch)):
         columns = locate(job, job.first_tile + tile, start)
-        sum_terms(job, space, start, columns, first, min(first + job.part_terms, job.terms))
+        reduce_terms(job, space, start, columns, first, min(first + job.part_terms, job.terms))
         for output in range(job.code.outputs):
             totals = stacked(job, space, output, 0)
             if job.parts > 1:
@@ -508,7 +532,7 @@ cdef void join_parts(void* argument, Py_ssize_t tile, int worker) noexcept nogil
         while gap < job.parts:
             part = 0
             while part + gap < job.parts:
-                add_totals(
+                merge_totals(
                     job, output, totals + part * job.line, totals + (part + gap) * job.line, columns
                 )
                 part += 2 * gap
