@@ -28,7 +28,9 @@ def is_none(text: str) -> bool:
 
 
 def read_number(text: str) -> int | float | None:
-    """A Python integer or float, `inf` and `nan` among them. None if `text` is neither."""
+    """An integer, a float (`inf` and `nan` too), `true` or `false`. None for any other text."""
+    if (word := text.strip().lower()) in _WORDS:
+        return _WORDS[word]
     readers: tuple[Callable[[str], int | float], ...] = (int, lambda word: int(word, 0), float)
     for read in readers:
         with suppress(ValueError):
@@ -56,7 +58,7 @@ def read_value(text: str) -> Any:
 
 def _scalar(word: str) -> Any:
     number = read_number(word)
-    return _WORDS.get(word.lower(), word) if number is None else number
+    return word if number is None and not is_none(word) else number
 
 
 def _nested(text: str, read_atom: Callable[[str], Any]) -> Any:

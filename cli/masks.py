@@ -13,6 +13,7 @@ def read_mask(text: str, slots: Slots, arity: int, option: str) -> int:
     """The mask that a Python integer, slot names in any case, or `none` stands for."""
     try:
         if _is_number(text):
+            _refuse_bare_binary(text, slots.count(arity))
             return checked_mask(_integer(text), "the number")
         if not words(text):
             raise api.MaskError("it is empty; give 0 for no slots")
@@ -54,6 +55,18 @@ def arity_of_names(names: Iterable[str], slots: Slots) -> int:
 
 def _is_number(text: str) -> bool:
     return bool(re.match(r"\s*[-+]?\d", text))
+
+
+def _refuse_bare_binary(text: str, slot_count: int) -> None:
+    digits = text.strip().removeprefix("+").replace("_", "")
+    if set(digits) - {"0", "1"} or digits == "1" or "1" not in digits:
+        return
+    if digits.startswith("0") or len(digits) > slot_count or int(digits) >> slot_count:
+        shown = digits if len(digits) <= 64 else f"{digits[:20]}..."
+        decimal = f"{int(digits):#x}" if len(digits) <= 64 else "hexadecimal"
+        raise api.MaskError(
+            f"{shown} is ambiguous; write 0b{shown} for binary, or {decimal} for the decimal number"
+        )
 
 
 def _integer(text: str) -> int:

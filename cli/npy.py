@@ -5,8 +5,7 @@ import math
 import mmap
 import os
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 
 from .. import api
 from ..registry.specs import as_shape
-from ..runtime.atomic import atomic_writes
 
 # Version 3.0 differs from 2.0 only in the field names of structured types, which are refused.
 _HEADER_READERS = {
@@ -62,17 +60,7 @@ def _array_in(data: bytes | mmap.mmap) -> NDArray[Any]:
     return np.ndarray(shape, dtype, data, header.tell(), order="F" if fortran_order else "C")
 
 
-def write_npy(files: Sequence[tuple[str, NDArray[Any]]]) -> None:
-    """Write each array to its path: all of them whole, or none."""
-    for path, array in files:
-        if array.dtype.name == "bfloat16":
-            raise api.FormatError(f"{path}: .npy cannot hold bfloat16; without -o, it is printed")
-    with atomic_writes(path for path, _ in files) as streams:
-        for stream, (path, array) in zip(streams, files, strict=True):
-            # numpy.save cannot write to a pipe, and does not say why a write fell short.
-            try:
-                npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
-                stream.write(array.ravel(order="A").data)
-                stream.flush()
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, path) from None
+def write_npy(stream: BinaryIO, array: NDArray[Any]) -> None:
+    """As `numpy.save`, which cannot write to a pipe and does not say why a write fell short."""
+    npy.write_array_header_1_0(stream, npy.header_data_from_array_1_0(array))
+    stream.write(array.ravel(order="A").data)

@@ -16,10 +16,15 @@ def echo_lines(lines: Iterable[str]) -> None:
 
 
 def echo_json(report: Any) -> None:
-    """Print strict JSON. It has no such numbers, so "inf", "-inf" and "nan" are strings."""
+    """Print a report as one line."""
+    click.echo(json_text(report))
+
+
+def json_text(report: Any) -> str:
+    """Strict JSON. It has no such numbers, so "inf", "-inf" and "nan" are strings."""
     import json  # most calls never need it, and `nnc validate` counts its milliseconds
 
-    click.echo(json.dumps(_finite(report), allow_nan=False))
+    return json.dumps(_finite(report), allow_nan=False)
 
 
 def _finite(value: Any) -> Any:

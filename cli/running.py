@@ -1,6 +1,5 @@
 """What `nnc run` does: read the operands, call the library, write or print the results."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +9,11 @@ from .. import api
 from ..registry.masks import mask_of
 from .failures import killed_by_interrupt, unwound_by_termination
 from .literals import is_none
-from .npy import write_npy
 from .options import find_command
 from .output import echo_json, echo_lines
 from .slots import assign, sort_call
 from .tensors import read_operand, tensor_lines, tensor_report
+from .writing import Destination, destinations, write_all
 
 
 class Result(NamedTuple):
@@ -22,22 +21,35 @@ class Result(NamedTuple):
 
     name: str
     array: NDArray[Any]
-    path: str | None
+    destination: Destination | None
+
+
+class Files(NamedTuple):
+    """The options that say where outputs go."""
+
+    texts: Sequence[str]
+    format: str | None
+    as_json: bool
+
+    def destinations(self, by_slot: Sequence[str | None]) -> list[Destination | None]:
+        """The destination of each output slot, from its text."""
+        paths = [None if text is None or is_none(text) else text for text in by_slot]
+        return destinations(paths, self.format, self.as_json)
 
 
 def run_command(
     name: str,
     backward: bool,
     operands: Sequence[str],
-    files: Sequence[str],
+    files: Files,
     mask: str | None,
     params: Sequence[str],
     backend: str | None,
 ) -> list[Result]:
     """The results of a command: those that have a file, or all if none has."""
     command = find_command(name, backward)
-    call = sort_call(command, operands, files, mask, params)
-    paths = _paths(call.outputs)
+    call = sort_call(command, operands, files.texts, mask, params)
+    paths = files.destinations(call.outputs)
     inputs = list(map(read_operand, call.inputs))
 
     def execute(outputs: int | None) -> tuple[Any, ...]:
@@ -46,10 +58,10 @@ def run_command(
 
     wanted = mask_of(path is not None for path in paths)
     try:
-        arrays = execute(wanted if files else call.mask)
+        arrays = execute(wanted if files.texts else call.mask)
     except api.MaskError:
         # Some outputs come only with others, as db does with da: make all, and keep the wanted.
-        if not files:
+        if not files.texts:
             raise
         inputs = command.inputs.spread(inputs, call.arity)
         arrays = execute(None)
@@ -58,13 +70,13 @@ def run_command(
     return _results(command.outputs.names(command.outputs.arity_for(len(arrays))), arrays, paths)
 
 
-def run_model(path: str, operands: Sequence[str], files: Sequence[str]) -> list[Result]:
+def run_model(path: str, operands: Sequence[str], files: Files) -> list[Result]:
     """The results of an ONNX model: those that have a file, or all if none has."""
     with killed_by_interrupt():
         program = api.load(path)
         specs, names = program.inputs, list(program.outputs)
         texts = assign(operands, list(specs), "input")
-        paths = _paths(assign(files, names, "output")) if files else []
+        paths = files.destinations(assign(files.texts, names, "output")) if files.texts else []
         inputs = {
             name: read_operand(text, spec.dtype)
             for (name, spec), text in zip(specs.items(), texts, strict=True)
@@ -74,21 +86,8 @@ def run_model(path: str, operands: Sequence[str], files: Sequence[str]) -> list[
     return _results(names, [arrays[name] for name in names], paths)
 
 
-def _paths(texts: Sequence[str | None]) -> list[str | None]:
-    paths = [None if text is None or is_none(text) else text for text in texts]
-    seen = set()
-    for path in paths:
-        if path == "":
-            raise api.ArgumentError("-o needs the name of a file")
-        if path is not None:
-            if (real := os.path.realpath(path)) in seen:
-                raise api.ArgumentError(f"two outputs would be written to {path}")
-            seen.add(real)
-    return paths
-
-
 def _results(
-    names: Sequence[str], arrays: Sequence[Any], paths: Sequence[str | None]
+    names: Sequence[str], arrays: Sequence[Any], paths: Sequence[Destination | None]
 ) -> list[Result]:
     if not paths:
         pairs = zip(names, arrays, strict=True)
@@ -97,7 +96,7 @@ def _results(
     for slot, path in enumerate(paths):
         if path is not None:
             if slot >= len(arrays) or arrays[slot] is None:
-                raise api.TensorError(f"the call makes no tensor to write to {path}")
+                raise api.TensorError(f"the call makes no tensor to write to {path.path}")
             results.append(Result(names[slot], arrays[slot], path))
     return results
 
@@ -105,10 +104,11 @@ def _results(
 def deliver(results: Sequence[Result], as_json: bool) -> None:
     """Write the results that have a file, and print the others."""
     with unwound_by_termination():
-        write_npy([(path, array) for _, array, path in results if path is not None])
+        write_all([(to, array) for _, array, to in results if to])
     if as_json:
-        echo_json({"outputs": {name: tensor_report(array, path) for name, array, path in results}})
+        reports = {name: tensor_report(array, to and to.path) for name, array, to in results}
+        echo_json({"outputs": reports})
         return
-    for name, array, path in results:
-        if path is None:
+    for name, array, to in results:
+        if to is None:
             echo_lines(tensor_lines(name, array))

@@ -12,7 +12,7 @@ from ..runtime.tensors import NUMPY_DTYPES
 from .literals import excerpt, is_none, read_dtype, read_number, read_numbers, read_spec
 from .npy import read_npy
 
-_DTYPE = r"\s*((?:b?float|u?int)[0-9]+)\s*"
+_DTYPE = r"\s*((?:b?float|u?int)[0-9]+|bool)\s*"
 _TYPED_LITERAL = re.compile(rf"{_DTYPE}:(.*)", re.IGNORECASE | re.DOTALL)
 _SPEC = re.compile(rf"{_DTYPE}\[.*\]\s*(@\s*\w+\s*)?", re.IGNORECASE)
 
@@ -48,6 +48,8 @@ def _typed(text: str, dtype: str) -> NDArray[Any]:
         raise api.ShapeError(f"the rows of {excerpt(text)} differ in length")
     if float in kinds and dtype in api.INTEGERS:
         raise api.DTypeError(f"{excerpt(text)} has floats, but must be {dtype}")
+    if dtype == "bool" and (float in kinds or not set(numbers.ravel()) <= {0, 1}):
+        raise api.DTypeError(f"{excerpt(text)} must be bool: true, false, 1 or 0")
     try:
         with np.errstate(over="ignore"):
             wide = "float64" if dtype in api.FLOATS else dtype

@@ -50,7 +50,7 @@ def test_none_is_the_empty_mask():
     ("mask", "cause"),
     [
         ("0b12", "is no mask"),
-        ("011", "is no mask"),
+        ("012", "is no mask"),
         ("3.0", "is no mask"),
         ("1,1", "is no mask"),
         ("-1", "negative"),
@@ -95,3 +95,25 @@ def test_past_the_slot_limit_is_a_wrong_call(options):
 
 def test_backward_needs_a_backward_command():
     assert "no backward" in call("validate svd --backward --inputs 1 --outputs 1", 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "offer"),
+    [
+        ("validate ewdiv --backward --inputs 101 --outputs 1", "0b101"),
+        ("validate ewdiv --backward --inputs 0101 --outputs 1", "0b0101"),
+        ("validate ewdiv --backward --inputs 13 --outputs 1_1", "0b11"),
+        ("validate ewsum --inputs 111 --outputs 1", "0b111"),
+        ("validate ewsum --inputs 111 --outputs 1 --arity 3", "0b111"),
+        ("plan ewdiv --wanted 10", "0b10"),
+        ("plan ewdiv --inputs 11", "0b11"),
+        ("infer ewdiv_backward 1.0 1.0 1.0 1.0 --outputs 11", "0b11"),
+        ("run ewsum_backward 1.0 --outputs 11", "0b11"),
+    ],
+)
+def test_binary_without_its_prefix_is_ambiguous(line, offer):
+    assert f"is ambiguous; write {offer} for binary" in call(line, 2)
+
+
+def test_a_decimal_mask_within_the_slots_stays_decimal():
+    assert report("validate ewdiv_backward --inputs 11 --outputs 1", 1)["inputs"] == 11
