@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..registry.specs import TensorSpec
+from ..runtime.labelled import without_labels
 from ..runtime.tensors import Array
 from .binding import as_array, check_names, sized_specs
 from .collector import collector_paused
@@ -71,6 +72,7 @@ class Program(Machine):
         import_module("nnc.interop.files").save(self, path)
 
     def _call_in_general(self, inputs: dict[str, Any]) -> Any:
+        inputs = {name: without_labels(operand) for name, operand in inputs.items()}
         if any(hasattr(type(operand), "__dask_graph__") for operand in inputs.values()):
             return import_module("nnc.interop.dask").run_program(self, inputs)
         check_names(self.definition, inputs)

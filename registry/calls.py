@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import attrs
 
-from .dtypes import DTYPES, FLOATS, INTEGERS
+from .dtypes import DTYPES, FLOATS, INTEGERS, ITEMSIZE
 from .errors import ArgumentError, DTypeError, Error, MaskError, ShapeError
 from .flags import Flags
 from .inference import ALIKE_FOR_ANY_SHAPE, SlotSpecs
@@ -37,6 +38,10 @@ class Call(NamedTuple):
     """The present inputs, with slot 0 among them if `None` there stands for ones."""
     output_mask: int
     params: Mapping[str, Any]
+    wide: int = 0
+    """The slots whose Python number would turn into inf or 0 in the type of the others."""
+    numbers: Mapping[int, int | float] = MappingProxyType({})
+    """The Python numbers by slot, in an eager call. A runner that reads them is `by_value`."""
 
     def reads(self, specs_only: int = 0) -> int:
         """The inputs whose values are read, when those in `specs_only` have none."""
@@ -47,14 +52,17 @@ class Call(NamedTuple):
         """The type in which each input reaches the kernel. Python numbers get theirs here."""
         indices = set(bits(self.command.index_mask(self.arity)))
         operands = [spec for slot, spec in enumerate(self.inputs) if slot not in indices]
-        number = promote(operands)
+        number = _number_type(self.command, operands) or promote(operands)
         results = [spec for spec in self.outputs if spec]
         if number not in FLOATS and results and all(spec.dtype in FLOATS for spec in results):
             number = promote(results)
-        return [
+        dtypes = [
             None if not spec else number if spec.weak and slot not in indices else spec.dtype
             for slot, spec in enumerate(self.inputs)
         ]
+        for slot in bits(self.wide):
+            dtypes[slot] = _widest(FLOATS, self.command) or number
+        return dtypes
 
 
 def resolve(
@@ -138,8 +146,41 @@ def _check_dtypes(command: "Command", inputs: SlotSpecs) -> None:
             )
 
 
+def _widest(kinds: Sequence[str], command: "Command") -> str | None:
+    taken = (dtype for dtype in kinds if dtype in command.dtypes)
+    return max(taken, key=lambda dtype: (ITEMSIZE[dtype], dtype == "bfloat16"), default=None)
+
+
+def _number_type(command: "Command", operands: Sequence[TensorSpec | None]) -> str | None:
+    """The type of Python numbers, where the command does not take the one that they default to."""
+    tensors = [spec for spec in operands if spec and not spec.weak]
+    usual = promote(operands)
+    if usual in command.dtypes or not any(operands) or (tensors and promote(tensors) == usual):
+        return None
+    return (usual not in FLOATS and _widest(INTEGERS, command)) or _widest(FLOATS, command) or usual
+
+
+def _typed_numbers(command: "Command", inputs: SlotSpecs) -> SlotSpecs:
+    """`inputs`, with Python numbers as tensors if the command's types leave them no choice."""
+    indices = set(bits(command.index_mask(inputs.arity)))
+    operands = [None if slot in indices else spec for slot, spec in enumerate(inputs)]
+    numbers = {slot: spec for slot, spec in enumerate(operands) if spec and spec.weak}
+    dtype = _number_type(command, operands) if numbers else None
+    if dtype is None:
+        return inputs
+    if dtype not in command.dtypes:
+        slot = next((slot for slot in numbers if numbers[slot].dtype == dtype), min(numbers))
+        raise DTypeError(
+            f"{inputs.label(slot)} is a Python {'float' if dtype in FLOATS else 'int'}, "
+            f"but must be one of {', '.join(command.dtypes)}"
+        )
+    typed = (TensorSpec((), dtype) if slot in numbers else spec for slot, spec in enumerate(inputs))
+    return SlotSpecs.of(typed, inputs.side, inputs.slots, inputs.arity)
+
+
 def _operands(command: "Command", inputs: SlotSpecs) -> SlotSpecs:
     """What tensor-auto sees. The shared forward functions would promote indices with the rest."""
+    inputs = _typed_numbers(command, inputs)
     if not command.indices or command.is_backward or command.infer not in ALIKE_FOR_ANY_SHAPE:
         return inputs
     indices = command.index_mask(inputs.arity)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import attrs
 
 from .backends import BODY_KERNEL, Backend, choose_backend
+from .cache import BoundedCache
 from .calls import Call, Outputs, resolve
 from .errors import ArgumentError, Error
 from .flags import Flags
@@ -73,6 +74,7 @@ class Command:
     no_gradient: str
     indices: Mapping[str, str]
     inplace: Mapping[str, str]
+    stored_in: Mapping[str, str]
     elementwise: bool
     formula: Formula | None
     body: Body | None
@@ -91,7 +93,9 @@ class Command:
     declared_as: tuple[str, str]
     """The module and name of the decorated function, by which the record pickles."""
     backends_by_name: dict[str, Backend] = attrs.field(factory=dict, init=False)
-    _calls: dict[object, Call] = attrs.field(factory=dict, init=False)
+    _calls: BoundedCache[object, Call] = attrs.field(
+        factory=lambda: BoundedCache(_CALLS_KEPT), init=False
+    )
     _function: list[Any] = attrs.field(factory=list, init=False)
 
     def __repr__(self) -> str:
@@ -191,9 +195,7 @@ class Command:
         except Error as error:
             raise self.blame(error) from None
         if key:
-            if len(self._calls) >= _CALLS_KEPT:
-                self._calls.clear()
-            self._calls[key] = call
+            self._calls.keep(key, call)
         return call
 
     def blame(self, error: Error) -> Error:

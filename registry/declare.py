@@ -43,6 +43,7 @@ def register_command(
     no_gradient: str = "",
     indices: Mapping[str, str] | None = None,
     inplace: Mapping[str, str] | None = None,
+    stored_in: Mapping[str, str] | None = None,
     elementwise: bool = False,
     formula: Formula | None = None,
     body: Body | None = None,
@@ -84,6 +85,8 @@ def register_command(
         indices: Inputs that hold integer indices, each with the input whose axis 0 it indexes.
             They have no gradient, and take no part in promotion.
         inplace: For each output, the inputs that it may overwrite. `Flags.INPLACE` says "all".
+        stored_in: The inputs that take another's type, as a scatter's updates do, each with that
+            other. A list of integers that do not fit it is refused, as a number is.
         elementwise: Whether each output element depends on the same element of the inputs alone.
         formula: An element-wise command as a function of scalars, from which its loops are made.
         body: `(inputs, outputs, **params) -> outputs`, the command in terms of others.
@@ -132,6 +135,7 @@ def register_command(
                 no_gradient=no_gradient,
                 indices=MappingProxyType(dict(indices or {})),
                 inplace=MappingProxyType(dict(inplace or {})),
+                stored_in=MappingProxyType(dict(stored_in or {})),
                 elementwise=elementwise,
                 formula=formula,
                 body=body,
@@ -232,6 +236,8 @@ def _check_declaration(command: Command) -> None:
         *command.indices,
         *command.indices.values(),
         *command.inplace.values(),
+        *command.stored_in,
+        *command.stored_in.values(),
         *command.domain,
     ]
     command.inputs.mask(" ".join(named_inputs))

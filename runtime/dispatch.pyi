@@ -1,7 +1,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..registry.cache import BoundedCache
 from ..registry.command import Command
+
+kinds: BoundedCache[int, Any]
 
 def execute(
     command: str | Command,

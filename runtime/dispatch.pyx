@@ -6,32 +6,81 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes
 from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport Py_SIZE, PyTypeObject
 from cpython.ref cimport PyObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from .prepared cimport Prepared
 from .runners cimport items_of, tuple_of
+from .scalars cimport range_class
 from .signatures cimport (
     ABSENT, REAL_NUMBER, SECTION, SPEC, WHOLE_NUMBER, Signature, are_alike_and_tagged, begin,
-    hash_of, put, put_array, put_common_shape, put_value,
+    hash_of, put, put_array, put_common_shape, put_pattern, put_value,
 )
 from .vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
+from ..registry.cache import BoundedCache
 from ..registry.catalog import change_listeners, get_command
 from ..registry.errors import ArgumentError, Error, OutOfMemoryError
 from ..registry.specs import TensorSpec
-from . import prepare as general
+from . import operands as conversions
 from .functions import describe_function, narrowest_outputs
+from .prepare import prepare
 
 cnp.import_array()
 
 cdef enum:
-    MOST_KINDS = 1024
+    MOST_KINDS = 8192
     MOST_DISPATCHERS = 1024
+    WORDS_PER_KIND = 32  # a call with more weighs as several in the cache
 
-cdef dict dispatchers = {}
+cdef enum Detail:
+    # What a signature says of Python numbers and float parameters.
+    TYPES
+    RANGES
+    VALUES
+
+cdef object dispatchers = BoundedCache(MOST_DISPATCHERS)
 cdef Py_ssize_t generation = 0
 cdef object spec_type = TensorSpec
 cdef dict NO_PARAMS = {}
+cdef object decided = BoundedCache(MOST_KINDS)
+
+kinds = decided
+"""What was decided about each kind of call, for all commands together."""
+
+
+cdef struct Arguments:
+    PyObject** inputs   # the slots, then a value for each of the command's number parameters
+    Py_ssize_t count    # of the slots
+    PyObject* outputs   # None, a mask, or a tuple
+    PyObject* backend
+    PyObject* params
+
+
+@cython.final
+cdef class Kind:
+    """What the general path decided for one command's calls that have this signature."""
+
+    cdef Dispatcher dispatcher
+    cdef bytes signature
+    cdef bint without_sizes
+    cdef Prepared prepared
+
+    cdef inline bint matches(self, Signature* signature, Py_ssize_t without_sizes):
+        cdef Py_ssize_t index, length = without_sizes if self.without_sizes else signature.length
+        cdef int64_t* words = <int64_t*>PyBytes_AS_STRING(self.signature)
+        if not signature.complete or PyBytes_GET_SIZE(self.signature) != 8 * length:
+            return False
+        for index in range(length):
+            if words[index] != signature.words[index]:
+                return False
+        return True
+
+    cdef inline bint repeats(self, PyObject** inputs, Py_ssize_t count):
+        """`matches` for the commonest call, arrays of one shape, without writing its signature."""
+        return (
+            self.without_sizes and PyBytes_GET_SIZE(self.signature) == 8 * count
+            and are_alike_and_tagged(inputs, count, <int64_t*>PyBytes_AS_STRING(self.signature))
+        )
 
 
 @cython.final
@@ -40,38 +89,40 @@ cdef class Dispatcher:
 
     cdef object command
     cdef Py_ssize_t input_limit
-    cdef dict kinds
-    cdef Prepared latest
+    cdef dict number_params
+    cdef Kind latest
 
     def __cinit__(self, command):
-        self.command, self.kinds = command, {}
+        self.command = command
         self.input_limit = -1 if command.inputs.groups else command.inputs.count()
+        self.number_params = {name: command.params[name] for name in command.number_params}
 
     cdef object call(
         self, PyObject** inputs, Py_ssize_t count, outputs, backend, dict params, bint as_function
     ):
         """`outputs` is None, a mask, or a tuple. `as_function` unpacks the results."""
         cdef Prepared prepared
-        cdef PyObject** given
+        cdef PyObject** given = items_of(outputs) if type(outputs) is tuple else NULL
+        cdef Arguments arguments
         if 0 <= self.input_limit < count:
             count = self.input_limit
         try:
-            prepared = self.latest
-            if not (
-                outputs is None and backend is None and not params
-                and repeats(prepared, inputs, count)
+            if (
+                outputs is None and backend is None and not params and not self.number_params
+                and self.latest is not None and self.latest.repeats(inputs, count)
             ):
-                prepared = self.prepared_for(inputs, count, outputs, backend, params, False)
-            if prepared is None:
-                operands = tuple_of(inputs, count)
-                hook = general.find_hook(operands, outputs, backend)
-                if hook is not None:
-                    results = tuple(hook(self.command, operands, outputs, dict(params)))
+                prepared = self.latest.prepared
+            else:
+                if self.number_params:
+                    operands = tuple_of(inputs, count) + self.numbers_in(params)
+                    inputs = items_of(operands)
+                arguments = Arguments(
+                    inputs, count, <PyObject*>outputs, <PyObject*>backend, <PyObject*>params
+                )
+                prepared = self.prepared_for(&arguments, False)
+                if prepared is None:
+                    results = self.convert_and_call(&arguments)
                     return unpack(results) if as_function else results
-                operands, outputs = general.as_operands(self.command, operands, outputs)
-                inputs = items_of(operands)
-                prepared = self.prepared_for(inputs, count, outputs, backend, params, True)
-            given = items_of(outputs) if type(outputs) is tuple else NULL
             if as_function and prepared.output_count == 1:
                 return prepared.run_for_one(inputs, given)
             results = prepared.run(inputs, given)
@@ -81,132 +132,192 @@ cdef class Dispatcher:
         except MemoryError as error:
             raise self.command.blame(OutOfMemoryError(str(error) or "out of memory")) from None
 
-    cdef inline Prepared prepared_for(
-        self, PyObject** inputs, Py_ssize_t count, outputs, backend, dict params, bint converted
-    ):
+    cdef tuple numbers_in(self, dict params):
+        """The value of each number parameter. One that is bad is left for the general path."""
+        cdef list values = []
+        for name, param in self.number_params.items():
+            value = params[name] if name in params else param.default
+            if type(value) is not float and value is not None:
+                try:
+                    whole = type(value) is int and param.type is float
+                    value = float(value) if whole else param.convert(value)
+                except (TypeError, ValueError, OverflowError):
+                    pass
+            values.append(value)
+        return tuple(values)
+
+    cdef tuple convert_and_call(self, Arguments* arguments):
+        """A call with an operand that is no plain array: a list, a symbol, a PyTorch tensor."""
+        cdef Prepared prepared
+        cdef tuple numbers = tuple_of(arguments.inputs + arguments.count, len(self.number_params))
+        given = <object>arguments.outputs
+        operands = conversions.unwrapped(self.command, tuple_of(arguments.inputs, arguments.count))
+        hook = conversions.find_hook(operands + numbers, given, <object>arguments.backend)
+        if hook is not None:
+            return tuple(hook(self.command, operands, given, dict(<dict>arguments.params)))
+        operands, outputs = conversions.as_operands(self.command, operands, given)
+        operands += numbers
+        arguments.inputs, arguments.outputs = items_of(operands), <PyObject*>outputs
+        prepared = self.prepared_for(arguments, True)
+        if type(outputs) is not tuple:
+            return prepared.run(arguments.inputs, NULL)
+        try:
+            results = prepared.run(arguments.inputs, items_of(outputs))
+        except BaseException as error:
+            if not isinstance(error, Error):  # a refusal comes before anything is written
+                conversions.report_writes(given)
+            raise
+        conversions.report_writes(given)
+        owners = {id(outputs[index]): given[index] for index in range(len(given))}
+        return tuple([owners[id(result)] if result is not None else None for result in results])
+
+    cdef inline Prepared prepared_for(self, Arguments* arguments, bint converted):
         """None if an operand is not yet an array."""
-        cdef Signature signature
-        cdef Py_ssize_t without_shape
-        cdef Prepared prepared = self.latest
-        if not describe(&signature, inputs, count, outputs, backend, params, converted):
-            return None
-        without_shape = signature.length
-        put_common_shape(&signature)
-        if prepared is None or not matches(prepared, &signature, without_shape):
-            prepared = self.find(&signature, without_shape)
-            if prepared is None:
-                prepared = general.prepare(
-                    self.command, tuple_of(inputs, count), outputs, backend, params,
-                    signature.one_shape,
-                )
-                self.remember(prepared, &signature, without_shape)
+        cdef Prepared prepared = self.look_up(arguments, converted, TYPES, None)
+        if prepared is None or (prepared.plain and not prepared.runner.by_value):
+            return prepared
+        if prepared.runner.by_value:
+            return self.look_up(arguments, converted, VALUES, None)
+        if prepared.numbers_fit(arguments.inputs):
+            return prepared
+        prepared = self.look_up(arguments, converted, RANGES, None)
+        if prepared.runner.by_value:
+            return self.look_up(arguments, converted, VALUES, None)
         return prepared
 
-    cdef Prepared find(self, Signature* signature, Py_ssize_t without_shape):
-        cdef PyObject* found = NULL
-        if signature.one_shape:
-            found = PyDict_GetItem(self.kinds, hash_of(signature, without_shape))
-        if not found:
-            found = PyDict_GetItem(self.kinds, hash_of(signature, signature.length))
-        if not found or not matches(<Prepared>found, signature, without_shape):
+    cdef Prepared look_up(
+        self, Arguments* arguments, bint converted, Detail detail, Prepared prepared
+    ):
+        """The plan for a call's signature. A new one is `prepared`, if that is given."""
+        cdef Signature signature
+        cdef Py_ssize_t without_sizes
+        cdef Kind kind = self.latest
+        if not self.describe(&signature, arguments, converted, detail):
             return None
-        self.latest = <Prepared>found
-        return <Prepared>found
+        put_pattern(&signature)
+        without_sizes = signature.length
+        put_common_shape(&signature)
+        if kind is None or not kind.matches(&signature, without_sizes):
+            kind = self.find(&signature, without_sizes)
+        if kind is not None:
+            return kind.prepared
+        if prepared is None:
+            prepared = prepare(
+                self.command, tuple_of(arguments.inputs, arguments.count),
+                <object>arguments.outputs, <object>arguments.backend, <dict>arguments.params,
+                signature.one_shape, signature.broadcasts, detail != TYPES,
+            )
+        self.remember(prepared, &signature, without_sizes)
+        if detail == TYPES and prepared.runner.by_value and prepared.numbers_fit(arguments.inputs):
+            self.look_up(arguments, converted, VALUES, prepared)
+        return prepared
 
-    cdef remember(self, Prepared prepared, Signature* signature, Py_ssize_t without_shape):
-        cdef Py_ssize_t length = without_shape if prepared.shape_free else signature.length
+    cdef inline object key(self, Signature* signature, Py_ssize_t length):
+        return hash_of(signature, length) ^ <uintptr_t><PyObject*>self
+
+    cdef Kind find(self, Signature* signature, Py_ssize_t without_sizes):
+        cdef PyObject* found = NULL
+        if signature.broadcasts:
+            found = PyDict_GetItem(decided, self.key(signature, without_sizes))
+        if not found:
+            found = PyDict_GetItem(decided, self.key(signature, signature.length))
+        if not found or (<Kind>found).dispatcher is not self:
+            return None
+        if not (<Kind>found).matches(signature, without_sizes):
+            return None
+        self.latest = <Kind>found
+        return self.latest
+
+    cdef remember(self, Prepared prepared, Signature* signature, Py_ssize_t without_sizes):
+        cdef Kind kind = Kind()
+        cdef Py_ssize_t length
         if not signature.complete:
             return
-        if len(self.kinds) >= MOST_KINDS:
-            self.kinds.clear()
-        prepared.signature = PyBytes_FromStringAndSize(<char*>signature.words, 8 * length)
-        self.kinds[hash_of(signature, length)] = self.latest = prepared
+        kind.dispatcher, kind.prepared = self, prepared
+        kind.without_sizes = prepared.shape_free or prepared.broadcasts
+        length = without_sizes if kind.without_sizes else signature.length
+        kind.signature = PyBytes_FromStringAndSize(<char*>signature.words, 8 * length)
+        self.latest = kinds.keep(self.key(signature, length), kind, 1 + length // WORDS_PER_KIND)
 
-
-cdef inline bint matches(Prepared prepared, Signature* signature, Py_ssize_t without_shape):
-    cdef Py_ssize_t index, length = without_shape if prepared.shape_free else signature.length
-    cdef int64_t* words = <int64_t*>PyBytes_AS_STRING(prepared.signature)
-    if not signature.complete or PyBytes_GET_SIZE(prepared.signature) != 8 * length:
-        return False
-    for index in range(length):
-        if words[index] != signature.words[index]:
-            return False
-    return True
-
-
-cdef inline bint repeats(Prepared prepared, PyObject** inputs, Py_ssize_t count):
-    """`matches` for the commonest call, arrays of one shape, without writing its signature."""
-    return (
-        prepared is not None and prepared.shape_free
-        and PyBytes_GET_SIZE(prepared.signature) == 8 * count
-        and are_alike_and_tagged(inputs, count, <int64_t*>PyBytes_AS_STRING(prepared.signature))
-    )
-
-
-cdef inline bint is_array(object value, bint converted) noexcept:
-    return cnp.PyArray_CheckExact(value) or (converted and cnp.PyArray_Check(value))
-
-
-cdef inline bint describe(
-    Signature* signature, PyObject** inputs, Py_ssize_t count, outputs, backend, dict params,
-    bint converted,
-) except -1:
-    """Write the call's signature. False if an operand has to be converted first."""
-    cdef Py_ssize_t index
-    begin(signature)
-    for index in range(count):
-        if is_array(<object>inputs[index], converted):
-            put_array(signature, <cnp.ndarray>inputs[index])
-            continue
-        value = <object>inputs[index]
-        if value is None:
-            put(signature, ABSENT)
-        elif type(value) is float or type(value) is int:
-            put(signature, REAL_NUMBER if type(value) is float else WHOLE_NUMBER)
-        elif type(value) is spec_type:
-            signature.one_shape = False
-            put(signature, SPEC)
-            put_value(signature, (value.shape, value.dtype, value.format, value.weak))
-        else:
-            return False
-    if outputs is None and backend is None and not params:
-        return True
-    put(signature, SECTION)
-    if type(outputs) is tuple:
-        put(signature, SECTION)
-        for value in <tuple>outputs:
-            if value is None:
-                put(signature, ABSENT)
-            elif is_array(value, converted):
-                put_array(signature, <cnp.ndarray>value)
-            else:
+    cdef inline bint describe(
+        self, Signature* signature, Arguments* arguments, bint converted, Detail detail
+    ) except -1:
+        """Write the call's signature. False if an operand has to be converted first."""
+        cdef Py_ssize_t index
+        begin(signature)
+        for index in range(arguments.count):
+            if cnp.PyArray_CheckExact(<object>arguments.inputs[index]):
+                put_array(signature, <cnp.ndarray>arguments.inputs[index])
+            elif not put_operand(signature, <object>arguments.inputs[index], detail):
                 return False
+        outputs, backend = <object>arguments.outputs, <object>arguments.backend
+        params = <dict>arguments.params
+        if outputs is None and backend is None and not params and not self.number_params:
+            return True
         put(signature, SECTION)
+        if type(outputs) is tuple:
+            put(signature, SECTION)
+            for value in <tuple>outputs:
+                if value is None:
+                    put(signature, ABSENT)
+                elif cnp.PyArray_CheckExact(value):
+                    put_array(signature, <cnp.ndarray>value)
+                else:
+                    return False
+            put(signature, SECTION)
+        else:
+            put_value(signature, outputs)
+        put_value(signature, backend)
+        for index in range(arguments.count, arguments.count + len(self.number_params)):
+            value = <object>arguments.inputs[index]
+            if type(value) is float and detail != VALUES:
+                put(signature, REAL_NUMBER)
+            elif type(value) is float or type(value) is int or value is None:
+                put_value(signature, value)
+            elif converted:
+                signature.complete = False
+            else:
+                return False  # it may be a traced number
+        for name, value in params.items():
+            if name not in self.number_params:
+                put_value(signature, name)
+                put_value(signature, value)
+        put(signature, detail)
+        return True
+
+
+cdef inline bint put_operand(Signature* signature, value, Detail detail) except -1:
+    """Write an input that is no array. False if it has to be converted first."""
+    if value is None:
+        put(signature, ABSENT)
+    elif type(value) is float or type(value) is int:
+        put(signature, REAL_NUMBER if type(value) is float else WHOLE_NUMBER)
+        if detail != TYPES:
+            put(signature, SECTION)
+            put_value(signature, value if detail == VALUES else range_class(value))
+    elif type(value) is spec_type:
+        signature.one_shape = signature.broadcasts = False
+        put(signature, SPEC)
+        put_value(signature, (value.shape, value.dtype, value.format, value.weak))
     else:
-        put_value(signature, outputs)
-    put_value(signature, backend)
-    for name, value in params.items():
-        put_value(signature, name)
-        put_value(signature, value)
+        return False
     return True
 
 
 cdef Dispatcher dispatcher_for(command):
-    try:
-        return <Dispatcher>dispatchers[command]
-    except (KeyError, TypeError):
-        pass
+    cdef PyObject* found = PyDict_GetItem(dispatchers, command)
+    if found:
+        return <Dispatcher>found
     record = get_command(command)
-    if len(dispatchers) >= MOST_DISPATCHERS:
-        dispatchers.clear()
-    dispatcher = dispatchers[command] = dispatchers.setdefault(record, Dispatcher(record))
-    return dispatcher
+    dispatcher = dispatchers.get(record) or dispatchers.keep(record, Dispatcher(record))
+    return dispatchers.keep(command, dispatcher) if isinstance(command, str) else dispatcher
 
 
 def _forget_decisions():
     global generation
     generation += 1
     dispatchers.clear()
+    kinds.clear()
 
 
 change_listeners.append(_forget_decisions)

@@ -12,8 +12,15 @@ from .runners import Runner
 class Kernel:
     """A kernel that prepares a `Runner`. A plain function is a kernel too."""
 
+    weak_numbers = False
+    """Whether Python numbers reach the runner as float64 or int64, for it to convert."""
+
     def prepare(self, call: Call, reads: int) -> Runner:
-        """A runner for calls like this one, which reads the inputs in the mask `reads`."""
+        """A runner for calls like this one, which reads the inputs in the mask `reads`.
+
+        After the slots, the runner gets an input for each of the command's `number_params`: a 0-d
+        float64 array if the value is a float, and otherwise None.
+        """
         raise NotImplementedError
 
     def reusable_inputs(self, call: Call, output: int) -> int:

@@ -22,4 +22,5 @@ class Prepared:
         shape_free: bool = False,
         separate: Callable[[list[Any], Sequence[Any]], None] | None = None,
         may_reuse: Callable[[int, int], bool] | None = None,
+        broadcasts: bool = False,
     ) -> None: ...

@@ -11,6 +11,7 @@ from .cpu.buffers cimport new_array
 from .cpu.passes cimport MAX_RANK, element_count, sort_by_stride, zeros
 from .runners cimport Runner, items_of, tuple_of
 from .scalars cimport NumberConverter
+from .signatures cimport MOST_AXES, stretch
 
 cnp.import_array()
 
@@ -52,14 +53,15 @@ cdef class Prepared:
         shape_free: Whether results take the shape of the first array, in place of their own.
         separate: `(inputs: list, outputs)`, which deals with any overlap of given outputs.
         may_reuse: `(output slot, input slot)`: whether the two may be one tensor.
+        broadcasts: Whether results take the shape that the arrays broadcast to.
     """
 
     def __init__(
         self, Runner runner not None, positions, reads, numbers, results,
-        shape_free=False, separate=None, may_reuse=None,
+        shape_free=False, separate=None, may_reuse=None, broadcasts=False,
     ):
         cdef Py_ssize_t slot
-        self.runner, self.shape_free = runner, shape_free
+        self.runner, self.shape_free, self.broadcasts = runner, shape_free, broadcasts
         self.input_count, self.output_count = len(positions), len(results)
         self.positions = <Py_ssize_t*>zeros(self.input_count, sizeof(Py_ssize_t))
         self.is_read = <char*>zeros(self.input_count, 1)
@@ -97,15 +99,27 @@ cdef class Prepared:
         """Fills `results` with new references, as far as it gets."""
         cdef PyObject* model
         cdef Py_ssize_t slot
-        cdef int aliasing = 0
+        cdef Py_ssize_t full[MOST_AXES]
+        cdef Py_ssize_t* shape = NULL
+        cdef int aliasing = 0, rank = 0
         if not self.plain:
             by_slot = self.arrange(inputs)
             inputs = items_of(by_slot)
         model = NULL if outputs else self.layout_model(inputs)
+        if self.shape_free and model:
+            rank, shape = cnp.PyArray_NDIM(<cnp.ndarray>model), shape_of(model)
+        elif (self.shape_free or self.broadcasts) and not outputs:
+            for slot in range(self.input_count):
+                if cnp.PyArray_Check(<object>inputs[slot]):
+                    stretch(
+                        full, &rank, cnp.PyArray_NDIM(<cnp.ndarray>inputs[slot]),
+                        shape_of(inputs[slot]),
+                    )
+            shape = full + MOST_AXES - rank
         for slot in range(self.output_count):
             entry = self.results[slot]
             if type(entry) is Result:
-                entry = allocate(<Result>entry, model, self.shape_free)
+                entry = allocate(<Result>entry, model, rank, shape)
             elif entry is not None:
                 entry = <object>outputs[<Py_ssize_t>entry]
             Py_INCREF(entry)
@@ -117,6 +131,16 @@ cdef class Prepared:
             self.separate(separated, tuple_of(results, self.output_count))
             inputs = items_of(separated)
         return self.runner.run(inputs, results, aliasing != 0)
+
+    cdef bint numbers_fit(self, PyObject** inputs) except -1:
+        """Whether no Python number among the caller's inputs would turn into inf or 0."""
+        cdef Py_ssize_t slot
+        for slot in range(self.input_count):
+            if self.numbers[slot] is not None:
+                number = <object>inputs[self.positions[slot]]
+                if not (<NumberConverter>self.numbers[slot]).fits(number):
+                    return False
+        return True
 
     cdef tuple arrange(self, PyObject** inputs):
         """The caller's inputs by slot, with numbers as arrays."""
@@ -182,16 +206,19 @@ cdef class Prepared:
         return aliasing
 
 
-cdef object allocate(Result result, PyObject* model, bint takes_shape):
-    cdef int rank = result.rank, axis
-    cdef Py_ssize_t* shape = result.shape
+cdef inline Py_ssize_t* shape_of(PyObject* array) noexcept:
+    return <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>array)
+
+
+cdef object allocate(Result result, PyObject* model, int rank, Py_ssize_t* shape):
+    """A result in the memory order of `model`. A NULL `shape` means its own."""
+    cdef int axis
     cdef Py_ssize_t* model_strides
     cdef Py_ssize_t strides[MAX_RANK]
     cdef int order[MAX_RANK]
     cdef Py_ssize_t stride = result.dtype.itemsize
-    if takes_shape:
-        rank = cnp.PyArray_NDIM(<cnp.ndarray>model)
-        shape = <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>model)
+    if not shape:
+        rank, shape = result.rank, result.shape
     if (
         rank < 2 or not model or cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>model)
         or cnp.PyArray_NDIM(<cnp.ndarray>model) != rank

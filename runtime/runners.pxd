@@ -3,7 +3,9 @@ from cpython.ref cimport PyObject
 
 cdef class Runner:
     cdef readonly bint shape_free
+    cdef readonly bint broadcasts
     cdef readonly bint keeps_order
+    cdef public bint by_value
     cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1
 
 

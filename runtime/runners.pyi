@@ -3,7 +3,9 @@ from typing import Any
 
 class Runner:
     shape_free: bool
+    broadcasts: bool
     keeps_order: bool
+    by_value: bool
     def __call__(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None: ...
 
 class PythonRunner(Runner):

@@ -10,7 +10,9 @@ cdef class Runner:
     """Writes one call's outputs. It checks nothing: the arrays must be those it was made for.
 
     `shape_free` says that it also serves any other shape that all its arrays share, and
-    `keeps_order` that it is quickest when outputs are laid out as the inputs are.
+    `broadcasts` that it serves any inputs that broadcast to its outputs. `keeps_order` says that
+    it is quickest when outputs are laid out as the inputs are. `by_value` says that it serves only
+    the values that the call's Python numbers and float parameters had when it was made.
     """
 
     cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:

@@ -10,6 +10,8 @@ from .cpu.primitives cimport bits_of_double
 
 cdef enum:
     MOST_WORDS = 1024
+    MOST_ARRAYS = MOST_WORDS // 2
+    MOST_AXES = 64
     COMMON_RANK = 255  # stands for the common shape
 
 cdef enum Tag:
@@ -24,19 +26,25 @@ cdef enum Tag:
     SPEC = -8
     SECTION = -9
     COMMON_SHAPE = -10
+    DTYPE = -11
+    SCALAR_TYPE = -12
+    NUMPY_SCALAR = -13
 
 cdef struct Signature:
     Py_ssize_t length
     bint complete       # false if it overflowed, or met a value that it cannot describe
     bint one_shape      # every array of rank 1 and up has the common shape, and there is no spec
+    bint broadcasts     # the arrays broadcast together, and there is no spec
     int common_rank
     Py_ssize_t* common_shape
+    Py_ssize_t other_count
+    PyObject* others[MOST_ARRAYS]  # the arrays that have another shape
     int64_t words[MOST_WORDS]
 
 
 cdef inline void begin(Signature* signature) noexcept:
-    signature.length = signature.common_rank = 0
-    signature.complete = signature.one_shape = True
+    signature.length = signature.common_rank = signature.other_count = 0
+    signature.complete = signature.one_shape = signature.broadcasts = True
 
 
 cdef inline void put(Signature* signature, int64_t word) noexcept:
@@ -80,8 +88,8 @@ cdef inline bint are_alike_and_tagged(PyObject** values, Py_ssize_t count, int64
 
 
 cdef inline void put_array(Signature* signature, cnp.ndarray array) noexcept:
-    """The first shape of rank 1 and up is the common one; `put_common_shape` writes it last."""
-    cdef int rank = cnp.PyArray_NDIM(array), axis
+    """The first shape of rank 1 and up is the common one; `put_common_shape` writes the sizes."""
+    cdef int rank = cnp.PyArray_NDIM(array)
     cdef Py_ssize_t* shape = <Py_ssize_t*>cnp.PyArray_DIMS(array)
     cdef bint common
     if rank and not signature.common_rank:
@@ -90,15 +98,60 @@ cdef inline void put_array(Signature* signature, cnp.ndarray array) noexcept:
     put(signature, array_tag(array, COMMON_RANK if common else rank))
     if rank and not common:
         signature.one_shape = False
-        for axis in range(rank):
-            put(signature, shape[axis])
+        put(signature, ones_of(rank, shape))
+        if signature.complete:
+            signature.others[signature.other_count] = <PyObject*>array
+            signature.other_count += 1
+
+
+cdef inline uint64_t ones_of(int rank, Py_ssize_t* shape) noexcept:
+    cdef uint64_t ones = 0
+    cdef int axis
+    for axis in range(rank):
+        ones |= <uint64_t>(shape[axis] == 1) << axis
+    return ones
+
+
+cdef inline bint stretch(Py_ssize_t* full, int* full_rank, int rank, Py_ssize_t* shape) noexcept:
+    """Broadcast a shape into `full`, whose axes end at MOST_AXES. False if it does not fit."""
+    cdef int axis
+    cdef Py_ssize_t* sizes = full + MOST_AXES - rank
+    for axis in range(rank):
+        if axis < rank - full_rank[0] or sizes[axis] == 1:
+            sizes[axis] = shape[axis]
+        elif shape[axis] != 1 and shape[axis] != sizes[axis]:
+            return False
+    full_rank[0] = max(full_rank[0], rank)
+    return True
+
+
+cdef inline void put_pattern(Signature* signature) noexcept:
+    """Complete what an element-wise call depends on: ranks, sizes of 1, and that the rest agree."""
+    cdef Py_ssize_t full[MOST_AXES]
+    cdef Py_ssize_t index
+    cdef int rank = 0
+    if signature.one_shape:
+        return
+    stretch(full, &rank, signature.common_rank, signature.common_shape)
+    for index in range(signature.other_count):
+        signature.broadcasts &= stretch(
+            full, &rank, cnp.PyArray_NDIM(<cnp.ndarray>signature.others[index]),
+            <Py_ssize_t*>cnp.PyArray_DIMS(<cnp.ndarray>signature.others[index]),
+        )
+    put(signature, ones_of(signature.common_rank, signature.common_shape))
+    put(signature, signature.common_rank << 1 | signature.broadcasts)
 
 
 cdef inline void put_common_shape(Signature* signature) noexcept:
+    """Write the common shape, and then the others."""
     cdef int axis
+    cdef Py_ssize_t index
     put(signature, COMMON_SHAPE)
     for axis in range(signature.common_rank):
         put(signature, signature.common_shape[axis])
+    for index in range(signature.other_count):
+        for axis in range(cnp.PyArray_NDIM(<cnp.ndarray>signature.others[index])):
+            put(signature, cnp.PyArray_DIM(<cnp.ndarray>signature.others[index], axis))
 
 
 cdef inline int put_value(Signature* signature, object value) except -1:
@@ -125,6 +178,15 @@ cdef inline int put_value(Signature* signature, object value) except -1:
         for item in value:
             if signature.complete:
                 put_value(signature, item)
+    elif isinstance(value, cnp.dtype) and (value.isbuiltin or value.kind in "fiu"):
+        put(signature, DTYPE)
+        put_value(signature, (value.num, value.byteorder))
+    elif type(value) is type and issubclass(value, cnp.generic):
+        put(signature, SCALAR_TYPE)
+        put_value(signature, (value.__module__, value.__name__))
+    elif isinstance(value, (cnp.integer, cnp.floating)) and value.itemsize <= 8:
+        put(signature, NUMPY_SCALAR)
+        put_value(signature, (value.dtype.num, value.item()))
     else:
         signature.complete = False
     return 0

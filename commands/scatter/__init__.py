@@ -82,6 +82,7 @@ def _scatter(
         tensor_auto=partial(_like_target, kinds),
         indices={"indices": "target"},
         inplace={"y": "target"},
+        stored_in={"updates": "target"},
         onnx=onnx,
         reference=partial(_one_by_one, combine),
         example=partial(_example, kinds),

@@ -52,7 +52,7 @@ cdef class TilePass(Pass):
     def __init__(self, listing):
         super().__init__(listing)
         self.shape_free = not any([port.lacks for port in listing.inputs])
-        self.keeps_order = self.shape_free
+        self.keeps_order = self.broadcasts = self.shape_free
         self.is_one_loop = (
             len(listing.steps) == 1
             and set(listing.steps[0][2]) == set(range(self.code.inputs + self.code.outputs))

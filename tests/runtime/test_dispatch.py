@@ -12,6 +12,7 @@ from sample_tensors import lay_out, spec
 
 import nnc
 from nnc import TensorSpec
+from nnc.runtime.dispatch import kinds
 
 
 def lookalike_calls():
@@ -191,3 +192,21 @@ def test_a_user_defined_dtype_is_not_taken_for_an_absent_slot():
     assert nnc.ewdiv(None, b).tolist() == [0.5, 0.5]
     with pytest.raises(nnc.DTypeError):
         nnc.ewdiv(scaled, b)
+
+
+def test_one_plan_serves_every_size_of_a_broadcast():
+    forget_decisions()
+    x = np.arange(3000.0).reshape(50, 60)
+    for rows in range(2, 50):
+        for columns in range(2, 60):
+            a, b = x[:rows, :1], x[0, :columns]
+            assert (nnc.ewsub(a, b) == a - b).all()
+    assert len(kinds) == 1
+
+
+def test_dtypes_and_numpy_numbers_as_parameters_are_remembered():
+    forget_decisions()
+    for dtype in (np.int8, np.dtype("int8")):
+        nnc.size(1.0, dtype=dtype)
+    nnc.reduce_sum([1], axes=np.int64(0))
+    assert len(kinds) == 3

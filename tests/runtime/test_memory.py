@@ -193,8 +193,9 @@ def test_a_million_small_calls_leave_nothing_behind():
 
 def test_ten_thousand_shapes_leave_memory_flat():
     code = """
-        import gc, sys, numpy as np, nnc
+        import gc, sys, numpy as np, nnc.runtime.dispatch
         x, blocks = np.ones((101, 100), np.float32), np.zeros(10_000, int)
+        nnc.runtime.dispatch.kinds.budget = 1000
         references = sys.getrefcount(x)
         for number in range(10_000):
             part = x[: 2 + number // 100, : 1 + number % 100]

@@ -23,10 +23,24 @@ def test_tensors_of_any_type_and_layout(dtype):
 
 def test_tensors_are_shared_and_can_be_written():
     t = torch.arange(6.0).reshape(2, 3)
-    y = nnc.ewneg(t.T, out=t.T)
-    assert y.ctypes.data == t.data_ptr()
+    view = t.T
+    assert nnc.ewneg(view, out=view) is view
     nnc.scatter_add(t, torch.tensor([1, 1]), torch.ones(3), out=t)
     assert t.tolist() == [[0, -1, -2], [-1, -2, -3]]
+
+
+def test_autograd_learns_of_a_write():
+    weight, saved = torch.ones(4, requires_grad=True), torch.ones(4)
+    loss = (weight * saved).sum()
+    with pytest.raises(nnc.IndexRangeError):
+        nnc.scatter_add(saved, [9], 1, out=saved)
+    loss.backward(retain_graph=True)
+    part = saved[1:]
+    assert nnc.execute("ewsub_backward", [torch.ones(3)], [part, None])[0] is part
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert nnc.ewneg(t := torch.ones(2), out=t) is t
 
 
 def test_overlap_between_a_tensor_and_an_array():
@@ -49,7 +63,6 @@ def test_results_go_to_pytorch_and_outlive_their_array():
         (lambda: torch.ones(2, requires_grad=True), r"gradients.*detach\(\)"),
         (lambda: torch.ones(2, dtype=torch.complex64).conj().imag, r"negated.*resolve_neg\(\)"),
         (lambda: torch.ones(2, dtype=torch.bfloat16), "bfloat16.*ml_dtypes"),
-        (lambda: torch.ones(2, dtype=torch.bool), "bool"),
         (lambda: torch.ones(2, dtype=torch.complex64), "complex"),
         (lambda: torch.ones(2, device="meta"), "CPU"),
         (lambda: torch.ones(2).to_sparse(), "DLPack"),
@@ -65,9 +78,15 @@ def test_tensors_that_cannot_be_shared_are_refused(make, pattern):
 @pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors", "ignore:.*data pointer")
 def test_tensors_without_memory_are_refused():
     t = torch.arange(5.0)
-    for empty in (torch._efficientzerotensor(5), torch.masked.masked_tensor(t, t > 1)):
+    with torch._subclasses.FakeTensorMode():
+        fake = torch.ones(7)[2:]
+    zeros, freed = torch._efficientzerotensor(7), torch.ones(7)[2:]
+    freed.untyped_storage().resize_(0)
+    for empty in (zeros[:5], zeros[2:], fake, freed, torch.masked.masked_tensor(t, t > 1)):
         with pytest.raises(nnc.TensorError, match=r"input x: .* no memory"):
             nnc.ewneg(empty)
+        with pytest.raises(nnc.TensorError, match=r"input x: .* no memory"):
+            nnc.ewneg([empty])
         with pytest.raises(nnc.TensorError, match=r"output y: .* no memory"):
             nnc.ewneg(t, out=empty)
     assert nnc.ewneg(torch.empty(0)).shape == (0,)

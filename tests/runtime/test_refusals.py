@@ -32,7 +32,7 @@ REFUSALS = {
     ],
     MemoryError: [
         (lambda y: nnc.broadcast_to(1, 2**62), "broadcast_to.*memory"),
-        (lambda y: nnc.broadcast_to(1, (2**40, 2**40)), "broadcast_to.*memory"),
+        (lambda y: nnc.broadcast_to(1, (2**31, 2**31)), "broadcast_to.*memory"),
     ],
     TypeError: [
         (lambda y: nnc.execute(3, [X], [y]), "command or its name, not int"),
