@@ -43,11 +43,16 @@ __version__ = "0.1.0"
 _HOOKS["execute"] = "nnc.runtime.dispatch:execute"
 _HOOKS["function"] = "nnc.runtime.dispatch:function"
 _HOOKS["specs of a body"] = "nnc.graph.bodies:specs_of_body"
+_HOOKS["trace_body"] = "nnc.graph.bodies:trace_body"
+_HOOKS["survey of a definition"] = "nnc.graph.survey:survey"
+_HOOKS["reads of traced gradients"] = "nnc.graph.survey:reads_of"
+_HOOKS["gradients of a definition"] = "nnc.graph.traced_gradients:traced_gradients"
 _OPERAND_HOOKS["__nnc_symbol__"] = "nnc.graph.symbols:apply"
 _OPERAND_HOOKS["__dask_graph__"] = "nnc.interop.dask:apply"
 
 _LAZY_NAMES = {
     "execute": "nnc.runtime.dispatch",
+    "define": "nnc.graph.define",
     "register_derivative": "nnc.graph.derivatives",
     "function": "nnc.runtime.dispatch",
     "info": "nnc.runtime.settings",
@@ -60,6 +65,7 @@ _LAZY_NAMES = {
 }
 
 if TYPE_CHECKING:
+    from ..graph.define import define as define
     from ..graph.derivatives import register_derivative as register_derivative
     from ..graph.graph import Graph as Graph
     from ..graph.program import Program as Program

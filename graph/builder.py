@@ -30,11 +30,27 @@ class _Checked(NamedTuple):
     """The slots that hold a Python int, each with the converter that refuses one too large."""
 
 
+class Rewrite(NamedTuple):
+    """What a value that replaces an idiom was written as."""
+
+    original: Value
+    inner_terms: frozenset[Value]
+    """The values that only the original depends on."""
+
+
 class Builder:
     """Values and nodes in the order of their making. Use one from one thread at a time."""
 
     def __init__(self, stabilize: bool = True) -> None:
         self.stabilize = stabilize
+        """Whether idioms that overflow are replaced."""
+        self.first_replaceable: Value = ABSENT
+        """No idiom reaches back past this value."""
+        self.number_type: str | None = None
+        """In a definition, the type of whatever is computed from Python numbers alone."""
+        self.rewrites: dict[Value, Rewrite] = {}
+        self.inner_terms: set[Value] = set()
+        """Those of all the rewrites."""
         self.specs: list[Any] = [None]
         """Each value's `TensorSpec`, and None for `ABSENT`."""
         self.producers: list[Node | None] = [None]
@@ -168,9 +184,19 @@ class Builder:
                 else self._operand(command, operands, slot)
                 for slot, operand in enumerate(operands)
             ]
-            return self.append(command, inputs, outputs, params)
+            return self._add_call(command, inputs, outputs, params)
         except Error as error:
             raise command.blame(error) from None
+
+    def _add_call(
+        self,
+        command: Command,
+        inputs: Sequence[Value],
+        outputs: int | None,
+        params: Mapping[str, Any],
+    ) -> tuple[Value, ...]:
+        """Add the nodes for a call. `Graph` may choose others than the call's own."""
+        return self.append(command, inputs, outputs, params)
 
     def _operand(self, command: Command, operands: Sequence[Any], slot: int) -> Value:
         operand = operands[slot]
@@ -199,7 +225,7 @@ class Builder:
             if inputs[slot] in self.constants:
                 convert(self.constants[inputs[slot]])
         if len(self.nodes) >= MAX_NODES:
-            raise LimitError(f"the graph is at its limit of {MAX_NODES:,} nodes")
+            raise command.blame(LimitError(f"the graph is at its limit of {MAX_NODES:,} nodes"))
         first = len(self.specs)
         made = [ABSENT if spec is None else value for value, spec in enumerate(results, first)]
         node = Node(operation, tuple(inputs), tuple(made))
@@ -226,7 +252,8 @@ class Builder:
         if checked := self._checked.get(key):
             return checked
         call = command.resolve(specs, outputs, params or {})
-        reads = call.reads(mask_of(map(bool, command.inputs.spread(without_values, call.arity))))
+        lacking = mask_of(map(bool, command.inputs.spread(without_values, call.arity)))
+        reads = call.reads(lacking)
         operation = self._operations.setdefault(
             (command, _setting(call.params), call.output_mask, reads),
             Operation(command, dict(call.params), call.output_mask, reads, tuple(bits(reads))),

@@ -13,13 +13,14 @@ The backward command's slots, masks, reads, tensor-auto and kernel all follow fr
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
+
+import attrs
 
 from ..registry.backends import BODY_KERNEL
 from ..registry.catalog import builtin
-from ..registry.command import Command
+from ..registry.command import Body, Command
 from ..registry.declare import register_backend, register_command
 from ..registry.dtypes import FLOATS
 from ..registry.errors import RegistrationError
@@ -69,7 +70,7 @@ def register_derivative(
     if forward.formula:
         derived |= {"formula": derivative.formula, "flags": Flags.INPLACE | Flags.NULL_IS_ONES}
     if not forward.elementwise:
-        derived["tensor_auto"] = partial(_specs_of_body, derivative.body)
+        derived["tensor_auto"] = BodySpecs(derivative.body)
 
     def declaration() -> Rule:
         return masks or derivative.masks()
@@ -85,8 +86,47 @@ def register_derivative(
     return backward
 
 
-def _specs_of_body(body: Function, inputs: Any, outputs: Any, **params: Any) -> Any:
-    return hook("specs of a body")(body, inputs, outputs, params)
+def derived_fields(body: Body) -> dict[str, Any]:
+    """The arguments of `register_command` that follow from tracing a body."""
+    return {"body": body, "tensor_auto": BodySpecs(body)}
+
+
+@attrs.frozen
+class BodySpecs:
+    """Tensor-auto that traces a body."""
+
+    body: Body
+
+    def __call__(self, inputs: Any, outputs: Any, /, **params: Any) -> Any:
+        """The specs of the body's results."""
+        return hook("specs of a body")(self.body, inputs, outputs, params)
+
+
+def rule_for(needed: Mapping[str, Sequence[frozenset[str]]], inputs: Slots) -> Rule:
+    """Masks are valid if they ask for a gradient, and each has one of the sets that it needs."""
+    unions: dict[frozenset[str], None] = {}
+    for reads in dict.fromkeys(reads for choices in needed.values() for reads in choices):
+        unions |= dict.fromkeys([reads, *(reads | earlier for earlier in unions)])
+    clauses: list[tuple[frozenset[str], str, list[str]]] = []
+    for present in sorted(unions, key=len):
+        possible = [name for name in needed if any(reads <= present for reads in needed[name])]
+        for index, first in enumerate(possible):
+            clause = present, first, possible[index + 1 :]
+            if not any(other[0] <= present and other[1:] == clause[1:] for other in clauses):
+                clauses.append(clause)
+    in_order = inputs.declared.index
+    rules = [
+        needs(" ".join(sorted(present, key=in_order)), gives=first, may_give=" ".join(rest))
+        for present, first, rest in clauses
+    ]
+    return Rule(tuple(clause for rule in rules for clause in rule.clauses))
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """`name`, with underscores after it if it is taken."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 class Derivative:
@@ -143,22 +183,7 @@ class Derivative:
             for names, alternatives in self.alternatives.items()
             for gradient in self._gradient_slots(names)
         }
-        unions: dict[frozenset[str], None] = {}
-        for reads in dict.fromkeys(reads for choices in needed.values() for reads in choices):
-            unions |= dict.fromkeys([reads, *(reads | earlier for earlier in unions)])
-        clauses: list[tuple[frozenset[str], str, list[str]]] = []
-        for present in sorted(unions, key=len):
-            possible = [name for name in needed if any(reads <= present for reads in needed[name])]
-            for index, first in enumerate(possible):
-                clause = present, first, possible[index + 1 :]
-                if not any(other[0] <= present and other[1:] == clause[1:] for other in clauses):
-                    clauses.append(clause)
-        in_order = self.inputs.declared.index
-        rules = [
-            needs(" ".join(sorted(present, key=in_order)), gives=first, may_give=" ".join(rest))
-            for present, first, rest in clauses
-        ]
-        return Rule(tuple(clause for rule in rules for clause in rule.clauses))
+        return rule_for(needed, self.inputs)
 
     def formula(self, *operands: Any, **params: Any) -> list[Any]:
         """The gradients of one element, from scalars. An input that is not read is None."""

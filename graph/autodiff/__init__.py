@@ -1,0 +1,1 @@
+"""Derivatives of a graph, to any order, as more nodes of it."""

@@ -1,0 +1,252 @@
+"""A body gives a whole command."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pytest
+
+import nnc
+from nnc import TensorSpec
+
+
+@pytest.fixture
+def define():
+    return partial(nnc.define, registry=nnc.Registry())
+
+
+def read_names(command, wanted):
+    plan = nnc.plan_backward(command, wanted)
+    return plan.command.inputs.describe(plan.reads)
+
+
+def test_the_signature_gives_slots_and_parameters(define):
+    @define
+    def blend(x, y, bias=None, *, weight: float, times=2, kind: Literal["a", "b"] = "a", axes=None):
+        """Blends."""
+        return x * weight + y if bias is None else x * weight + y + bias
+
+    assert (blend.name, blend.doc) == ("blend_forward", "Blends.")
+    assert (str(blend.inputs), str(blend.outputs)) == ("x y bias?", "z")
+    assert [blend.params[name].type for name in ("weight", "times")] == [float, int]
+    assert blend([1.0], [2.0], weight=3, axes=[0]).tolist() == [5]
+    assert blend([1.0], [2.0], bias=[1.0], weight=4).tolist() == [7]
+    for params, message in [
+        ({}, "weight is missing"),
+        ({"weight": 1, "times": 0.5}, "expected int"),
+        ({"weight": 1, "kind": "c"}, "one of 'a', 'b'"),
+        ({"weight": 1, "axes": np.ones(2)}, "a tensor goes in a slot"),
+    ]:
+        with pytest.raises(nnc.ArgumentError, match=message):
+            blend([1.0], [2.0], **params)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x, scale=2.0: x, r"put it after a \*"),
+        (lambda x, **rest: x, "name each parameter"),
+        (lambda *, size=1: size, "needs a positional argument"),
+    ],
+)
+def test_a_signature_that_gives_no_command_is_refused(define, function, message):
+    with pytest.raises(nnc.RegistrationError, match=message):
+        define(function, name="wrong")
+
+
+def test_tensor_auto_follows_the_body_on_names(define):
+    @define
+    def weighted_rows(x, w):
+        return nnc.reduce_sum(x * w, axes=-1)
+
+    specs = [TensorSpec(("n", 3), "float32"), TensorSpec((3,), "float64")]
+    assert weighted_rows.tensor_auto(specs) == (TensorSpec(("n",), "float64"),)
+    assert not weighted_rows.elementwise and not weighted_rows.flags
+    with pytest.raises(nnc.ShapeError, match="weighted_rows_forward: ewprod_forward: input x1"):
+        weighted_rows(np.ones((2, 3)), np.ones(2))
+
+
+def test_several_outputs_and_repeated_slots(define):
+    class Parts(NamedTuple):
+        total: object
+        product: object
+
+    @define
+    def both(*xs):
+        return nnc.ewsum(*xs), nnc.ewprod(*xs)
+
+    def named(a, b):
+        return Parts(a + b, a * b)
+
+    named.__annotations__["return"] = Parts
+    assert (str(both.outputs), str(define(named).outputs)) == ("y0 y1", "total product")
+    x = [np.float64([value]) for value in (2, 3, 5)]
+    assert [y.item() for y in both(*x)] == [10, 30]
+    gradients = nnc.execute(both.backward, [[1.0], [10.0], *x, None, None])
+    assert [dx.item() for dx in gradients] == [151, 101, 61]
+
+
+def test_a_body_that_returns_another_count_is_refused(define):
+    @define(outputs="y")
+    def pair(x):
+        return x, -x
+
+    with pytest.raises(nnc.RegistrationError, match="returned 2 results"):
+        pair([1.0])
+
+
+def test_only_what_is_element_wise_in_every_variant_is_called_so(define):
+    weights = np.ones(4)
+
+    def squares(x, *, total=False):
+        return nnc.reduce_sum(x * x) if total else x * x
+
+    def by_name(x, *, reduction="none"):
+        return squares(x, total=reduction == "sum")
+
+    for function in (squares, by_name, lambda x: x / x.shape[0], lambda x: x * weights):
+        assert not define(function, name="other", replace=True).elementwise
+    plain = define(lambda x, y=None: x * x if y is None else x * y, name="plain")
+    assert plain.elementwise and plain.flags == nnc.Flags.INPLACE
+
+
+def test_masks_and_reads_come_from_the_traced_gradient(define):
+    @define
+    def axpy(x, y, *, alpha: float = 1.0):
+        return alpha * x + y
+
+    @define
+    def ratio(a, b, offset=None):
+        return a / b if offset is None else a / b + nnc.ewlog(offset)
+
+    @define
+    def growth(x):
+        return nnc.ewexp(2 * x)
+
+    assert [read_names(axpy, name) for name in ("dx", "dy")] == ["g", "g"]
+    assert [read_names(ratio, name) for name in ("da", "db", "doffset")] == [
+        "g, b",
+        "g, a, b",
+        "g, offset",
+    ]
+    assert ratio.backward.bitmask(0b00101, 0b001) and not ratio.backward.bitmask(0b00101, 0b010)
+    assert not ratio.backward.bitmask(0b00111, 0b100)
+
+    g, spec = np.float32([1, 2]), TensorSpec((1,), "float32")
+    assert [d.tolist() for d in nnc.execute(axpy.backward, [g, spec], alpha=3)] == [[9], [1, 2]]
+    da, db, doffset = nnc.execute(ratio.backward, [g, spec, np.float32([2, 8])], 0b1)
+    assert (da.tolist(), db, doffset) == ([0.75], None, None)
+    x = np.float32([0.5, -1])
+    from_x, from_y = (
+        nnc.execute(growth.backward, slots)[0] for slots in ([g, x], [g, None, growth(x)])
+    )
+    assert from_x.tolist() == from_y.tolist() == (2 * g * growth(x)).tolist()
+
+
+def test_a_parameter_that_could_change_the_trace_makes_reads_conservative(define):
+    @define
+    def repeated(x, *, times: int = 0):
+        for _ in range(times):
+            x = x * x
+        return x
+
+    assert read_names(repeated, "dx") == "g, x"
+    assert nnc.execute(repeated.backward, [[1.0], [2.0]], times=2)[0] == 32
+
+
+def test_an_input_may_be_named_as_a_gradient_is(define):
+    @define
+    def step(y, g):
+        return y - 0.5 * g
+
+    assert str(step.backward.inputs) == "g_ y g z"
+    assert [d.item() for d in nnc.execute(step.backward, [[4.0]])] == [4, -2]
+
+
+def test_the_result_is_right_however_it_overlaps_the_inputs(define):
+    @define
+    def swapped(a, b):
+        return b - nnc.reduce_sum(a), a * 2
+
+    a, b = np.float64([1, 2]), np.float64([10, 20])
+    swapped(a, b, out=(a, b))
+    assert (a.tolist(), b.tolist()) == ([7, 17], [2, 4])
+
+    square = define(lambda x, y: x * y + x, name="square")
+    x = np.arange(40000.0).reshape(200, 200)
+    expected = x * x.T + x
+    assert square(x, x.T, out=x) is x and np.array_equal(x, expected)
+
+
+def test_a_definition_is_inlined_and_differentiated_in_a_graph(define):
+    @define
+    def same(x):
+        return x
+
+    @define
+    def cube(x):
+        return x * x * same(x)
+
+    graph = nnc.Graph()
+    x = graph.input("x", ("n",), "float64")
+    copy = same(x)
+    y = cube(x) + copy
+    program = graph.compile(y=y, dx=graph.gradients(y, x), dcopy=graph.gradients(y, copy))
+    assert not {cube, same} & {node.command for node in program.definition.nodes}
+    assert [r.tolist() for r in program(x=[2]).values()] == [[10], [13], [1]]
+
+
+def test_nested_definitions_are_traced_once(define):
+    runs = []
+
+    @define
+    def inner(x):
+        runs.append(x)
+        return x + 1
+
+    outer = inner
+    for depth in range(12):
+        outer = define(lambda x, *, below=outer: below(x), name=f"level{depth}")
+    runs.clear()
+    outer(nnc.Graph().input("x", (), "float32"))
+    assert len(runs) == 1
+
+
+def test_a_derivative_may_be_given_or_left_out(define):
+    @define(derivative=lambda g, x: 10 * g * x)
+    def steep(x):
+        return x * x
+
+    @define(derivative=False)
+    def flat(x):
+        return x * x
+
+    assert flat.backward is None and read_names(steep, "dx") == "g, x"
+    graph = nnc.Graph()
+    x = graph.input("x", (2,), "float64")
+    y = steep(x)
+    dx = graph.gradients(y, x)
+    assert [r.tolist() for r in graph.compile(y=y, dx=dx)(x=[1, 3]).values()] == [[1, 9], [10, 30]]
+
+
+def test_any_field_can_be_overridden(define):
+    @define(
+        name="other",
+        dtypes=["float32"],
+        no_gradient="b",
+        flags=nnc.Flags.NONE,
+        rule=lambda inputs, outputs: inputs & 3 == 3 and outputs == 1,
+    )
+    def product(a, b=None):
+        return a * b
+
+    assert (product.name, product.flags) == ("other_forward", nnc.Flags.NONE)
+    assert not product.bitmask(0b01, 0b1)
+    with pytest.raises(nnc.DTypeError, match="float32"):
+        product(np.ones(1), np.ones(1))
+    graph = nnc.Graph()
+    x = graph.input("x", (), "float32")
+    with pytest.raises(nnc.GradientError, match="other_forward: input b has no gradient"):
+        graph.gradients(product(x, x), x)
