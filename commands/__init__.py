@@ -8,6 +8,7 @@ FAMILIES = (
     "scatter",
     "util",
     "linalg",
+    "products",
 )
 
 BUILTIN.families = tuple(f"{__name__}.{family}" for family in FAMILIES)

@@ -1,0 +1,5 @@
+"""Matrix products, convolution and pooling."""
+
+from . import matrices
+
+__all__ = ["matrices"]

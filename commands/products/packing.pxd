@@ -1,0 +1,160 @@
+"""Moves blocks between an operand, wherever its elements lie, and dense panels."""
+
+from libc.stdlib cimport labs
+
+from .blocks cimport Matrix, Mover, Offsets, Panels
+from .vectors cimport VECTOR_BYTES, Integers, fill, load, load_part, store, store_part, zip_items
+
+cdef enum:
+    MOST_LANES = 16
+
+
+cdef inline void transpose_vectors(Integers* block, size_t itemsize) noexcept nogil:
+    """Each round of perfect shuffles moves one bit of the row's number to the column's."""
+    cdef Integers zipped[MOST_LANES]
+    cdef int lanes = VECTOR_BYTES // itemsize, lane, turn
+    for turn in range(4):
+        if 1 << turn < lanes:
+            for lane in range(lanes // 2):
+                zip_items(zipped + 2 * lane, block[lane], block[lane + lanes // 2], itemsize)
+            for lane in range(lanes):
+                block[lane] = zipped[lane]
+
+
+cdef inline void transpose(
+    char* target, Py_ssize_t* target_rows, char* source, Py_ssize_t* source_rows,
+    Py_ssize_t rows, Py_ssize_t columns, size_t itemsize,
+) noexcept nogil:
+    cdef Integers block[MOST_LANES]
+    cdef int lanes = VECTOR_BYTES // itemsize, lane
+    if rows == columns == lanes:
+        for lane in range(lanes):
+            load(block + lane, source + source_rows[lane])
+        transpose_vectors(block, itemsize)
+        for lane in range(lanes):
+            store(target + target_rows[lane], block + lane)
+        return
+    for lane in range(lanes):
+        block[lane] = load_part(source + source_rows[min(lane, rows - 1)], columns * itemsize)
+    transpose_vectors(block, itemsize)
+    for lane in range(lanes):
+        if lane < columns:
+            store_part(target + target_rows[lane], block[lane], rows * itemsize)
+
+
+cdef inline void copy_run(char* target, char* source, Py_ssize_t size) noexcept nogil:
+    cdef Integers vector
+    while size >= VECTOR_BYTES:
+        load(&vector, source)
+        store(target, &vector)
+        target, source, size = target + VECTOR_BYTES, source + VECTOR_BYTES, size - VECTOR_BYTES
+    if size:
+        store_part(target, load_part(source, size), size)
+
+
+cdef inline Py_ssize_t items_in(size_t size, Mover* move) noexcept nogil:
+    return size // 4 if move.itemsize == 4 else size // 8
+
+
+cdef inline char* column_of(Panels* panels, size_t byte) noexcept nogil:
+    cdef size_t within = byte & (panels.width - 1)
+    return panels.data + within + (byte // panels.width * panels.stride if byte > within else 0)
+
+
+cdef inline void move_along_rows(Mover* move, Panels* panels, Matrix* matrix) noexcept nogil:
+    """A few rows at a time cross all the panels, so that the processor sees a few long streams."""
+    cdef Offsets* columns = matrix.columns
+    cdef Py_ssize_t* rows = matrix.rows.bytes
+    cdef Py_ssize_t pitch = panels.pitch, top = 0, bottom, row, column, run_end, count, room
+    cdef bint dense = matrix.encoding.plain and columns.stride == move.itemsize
+    cdef char* values
+    cdef char* items
+    while top < matrix.rows.count:
+        bottom = min(top + 8, matrix.rows.count)
+        column, run_end = 0, columns.first_run
+        while column < columns.count:
+            room = panels.width - (column * move.itemsize & (panels.width - 1))
+            count = min(min(run_end, columns.count) - column, items_in(room, move))
+            values = column_of(panels, column * move.itemsize)
+            items = matrix.data + columns.bytes[column]
+            for row in range(top, bottom):
+                if not dense:
+                    move.convert(
+                        values + row * pitch, items + rows[row], count, columns.stride,
+                        matrix.encoding,
+                    )
+                elif move.gathers:
+                    copy_run(values + row * pitch, items + rows[row], count * move.itemsize)
+                else:
+                    copy_run(items + rows[row], values + row * pitch, count * move.itemsize)
+            column += count
+            if column == run_end:
+                run_end += columns.run
+        top = bottom
+
+
+cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix) noexcept nogil:
+    """Transposes square blocks. Those that need converting pass through a staging block."""
+    cdef Offsets* rows = matrix.rows
+    cdef Py_ssize_t lanes = items_in(VECTOR_BYTES, move)
+    cdef Py_ssize_t lane, left = 0, width, row, run_end, count
+    cdef bint dense = matrix.encoding.plain and rows.stride == move.itemsize
+    cdef Integers staged[MOST_LANES]
+    cdef Py_ssize_t staged_rows[MOST_LANES]
+    cdef Py_ssize_t panel_rows[MOST_LANES]
+    cdef Py_ssize_t* columns
+    cdef char* panel
+    cdef char* items
+    for lane in range(lanes):
+        staged_rows[lane], panel_rows[lane] = lane * VECTOR_BYTES, lane * panels.pitch
+    while left < matrix.columns.count:
+        width = min(lanes, matrix.columns.count - left)
+        columns = matrix.columns.bytes + left
+        panel = column_of(panels, left * move.itemsize)
+        row, run_end = 0, rows.first_run
+        while row < rows.count:
+            count = min(min(run_end, rows.count) - row, lanes)
+            items = matrix.data + rows.bytes[row]
+            if not move.gathers:
+                move.transpose(
+                    items if dense else <char*>staged, columns if dense else staged_rows,
+                    panel + row * panels.pitch, panel_rows, count, width,
+                )
+            for lane in range(0 if dense else width):
+                move.convert(
+                    <char*>(staged + lane), items + columns[lane], count, rows.stride,
+                    matrix.encoding,
+                )
+            if move.gathers:
+                move.transpose(
+                    panel + row * panels.pitch, panel_rows,
+                    items if dense else <char*>staged, columns if dense else staged_rows,
+                    width, count,
+                )
+            row += count
+            if row == run_end:
+                run_end += rows.run
+        left += lanes
+
+
+cdef inline void clear_last_vectors(Panels* panels, Matrix* matrix, size_t itemsize) noexcept nogil:
+    """Lanes past the last column are never stored, but subnormals in them could be slow."""
+    cdef size_t size = matrix.columns.count * itemsize
+    cdef Integers zeros
+    cdef Py_ssize_t row
+    cdef char* last
+    if size % VECTOR_BYTES:
+        last = column_of(panels, size - size % VECTOR_BYTES)
+        fill(&zeros, 0)
+        for row in range(matrix.rows.count):
+            store(last + row * panels.pitch, &zeros)
+
+
+cdef inline void move_block(Mover* move, Panels* panels, Matrix* matrix) noexcept nogil:
+    cdef Py_ssize_t itemsize = matrix.encoding.itemsize
+    if move.gathers:
+        clear_last_vectors(panels, matrix, move.itemsize)
+    if matrix.rows.stride == itemsize and labs(matrix.columns.stride) > itemsize:
+        move_along_columns(move, panels, matrix)
+    else:
+        move_along_rows(move, panels, matrix)
