@@ -37,6 +37,8 @@ def describe(command: api.Command, arity: int = USUAL_ARITY) -> dict[str, Any]:
     partner = command.forward if command.is_backward else command.backward
     return {
         "name": command.name,
+        "family": command.family,
+        "aliases": command.aliases,
         "doc": command.doc,
         "inputs": command.inputs.declared,
         "outputs": command.outputs.declared,
@@ -79,6 +81,7 @@ def fact_lines(command: api.Command, arity: int = USUAL_ARITY) -> list[str]:
     for_arity = f" (arity {arity})" if command.variadic else ""
     partner = "forward" if command.is_backward else "backward"
     lines = {
+        "also named": [" ".join(command.aliases)] if command.aliases else [],
         "inputs": [str(command.inputs) or "none"],
         "outputs": [str(command.outputs) or "none"],
         "parameters": [f"{name}: {default}" for name, default in data["params"].items()],

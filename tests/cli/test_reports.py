@@ -12,7 +12,14 @@ NAMES = [command.name for command in nnc.list_commands()]
 
 
 def test_list_has_every_command():
-    assert sorted(line.split()[0] for line in call("list").splitlines()[1:]) == NAMES
+    def names(line):
+        return sorted(row.split()[0] for row in call(line).splitlines() if row.startswith(" "))
+
+    assert names("list --all") == NAMES
+    assert names("list") == sorted({command.stem for command in nnc.list_commands()})
+    assert names("list linalg") == ["svd"]
+    assert "the families are" in call("list nothing", 2)
+    assert max(map(len, call("list").splitlines())) <= 100
     assert sorted(entry["name"] for entry in report("list")) == NAMES
 
 
