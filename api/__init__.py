@@ -47,6 +47,8 @@ _HOOKS["trace_body"] = "nnc.graph.bodies:trace_body"
 _HOOKS["survey of a definition"] = "nnc.graph.survey:survey"
 _HOOKS["reads of traced gradients"] = "nnc.graph.survey:reads_of"
 _HOOKS["gradients of a definition"] = "nnc.graph.traced_gradients:traced_gradients"
+_HOOKS["save_program"] = "nnc.interop.files:save"
+_HOOKS["run_on_dask"] = "nnc.interop.dask:run_program"
 _OPERAND_HOOKS["__nnc_symbol__"] = "nnc.graph.symbols:apply"
 _OPERAND_HOOKS["__dask_graph__"] = "nnc.interop.dask:apply"
 

@@ -1,14 +1,14 @@
 """Holds what a call gives against what the graph declared."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
-import attrs
 import numpy as np
 
-from ..registry.dimensions import Dimension, with_sizes
+from ..registry.dimensions import Symbolic, solve, substitute
 from ..registry.dtypes import FLOATS
 from ..registry.errors import ArgumentError, DTypeError, Error, NumberRangeError, ShapeError
+from ..registry.shapes import check_extent, may_equal
 from ..registry.specs import TensorSpec, spec_of
 from ..runtime.cpu.buffers import empty
 from ..runtime.cpu.copying import copy_into
@@ -60,40 +60,64 @@ def _from_list(array: Array, dtype: str) -> Array:
     return array.astype(dtype)
 
 
-def sized_specs(definition: Computation, given: Mapping[str, Any]) -> dict[Value, TensorSpec]:
-    """The spec of each constant, and of each input that is given as a tensor or a spec."""
+def as_number(name: str, operand: Any, dtype: str) -> int | float:
+    """A weak input as a Python number."""
+    number = operand.item() if getattr(operand, "shape", None) == () else operand
+    if isinstance(number, float) and dtype in FLOATS:
+        return float(number)
+    if isinstance(number, int) and not isinstance(number, bool):
+        return int(number)
+    kind = "a number" if dtype in FLOATS else "an integer"
+    raise DTypeError(f"input {name}: expected {kind}, not {type(number).__name__}")
+
+
+def bind(
+    definition: Computation, given: Mapping[str, Any]
+) -> tuple[dict[Value, TensorSpec], dict[Symbolic, int]]:
+    """The spec of each input that is given as a tensor or a spec, and the sizes of their names."""
     check_names(definition, given)
-    sizes: dict[str, tuple[Dimension, str]] = {}
-    specs = {}
+    specs, found = {}, []
     for name, tensor in given.items():
         value = definition.inputs[name]
+        declared = definition.specs[value]
         try:
-            specs[value] = _sized(name, definition.specs[value], spec_of(tensor), sizes)
+            specs[value] = declared if declared.weak else _sized(declared, spec_of(tensor))
         except Error as error:
             raise type(error)(f"input {name}: {error}") from None
-    for value, constant in definition.constants.items():
-        specs[value] = definition.specs[value]
-        if isinstance(constant, TensorSpec):
-            shape = with_sizes(constant.shape, {name: size for name, (size, _) in sizes.items()})
-            specs[value] = attrs.evolve(constant, shape=shape)
-    return specs
+        pairs = zip(declared.shape, specs[value].shape, strict=True)
+        found += [
+            (dimension, size, name) for dimension, size in pairs if isinstance(dimension, str)
+        ]
+
+    sizes: dict[Symbolic, Any] = {}
+    owners: dict[Symbolic, str] = {}
+    # Names go first, since they fix the expressions that hold them.
+    for dimension, size, name in sorted(found, key=lambda entry: not entry[0].is_name):
+        rest = substitute(dimension, sizes)
+        if isinstance(rest, Symbolic):
+            unknown, solution = solve(rest, cast("int", size)) or (dimension, size)
+            sizes[unknown], owners[unknown] = solution, name
+        if (expected := substitute(dimension, sizes)) != size:
+            value = definition.inputs[name]
+            where = f" in input {owners[dimension]}" if dimension in owners else ""
+            raise ShapeError(
+                f"input {name}: {_mismatch(definition.specs[value], specs[value])}, "
+                f"and {dimension} is {expected}{where}"
+            )
+    return specs, sizes
 
 
-def _sized(
-    name: str, declared: TensorSpec, actual: TensorSpec, sizes: dict[str, tuple[Dimension, str]]
-) -> TensorSpec:
+def _sized(declared: TensorSpec, actual: TensorSpec) -> TensorSpec:
     if actual.dtype != declared.dtype:
         raise DTypeError(f"it is declared as {declared.dtype}, but was given {actual.dtype}")
-    mismatch = f"it is declared with shape {declared.shape}, but was given {actual.shape}"
-    if len(actual.shape) != len(declared.shape):
-        raise ShapeError(mismatch)
-    for dimension, size in zip(declared.shape, actual.shape, strict=True):
+    if not may_equal(declared.shape, actual.shape):
+        raise ShapeError(_mismatch(declared, actual))
+    for size in actual.shape:
         if isinstance(size, str):
             raise ShapeError(f"its shape {actual.shape} needs a size in place of {size!r}")
-        if isinstance(dimension, str):
-            known, owner = sizes.setdefault(dimension, (size, name))
-            if known != size:
-                raise ShapeError(f"{mismatch}, and {dimension} is {known} in input {owner}")
-        elif dimension != size:
-            raise ShapeError(mismatch)
+    check_extent(actual.shape, lambda: "it")
     return TensorSpec(actual.shape, declared.dtype, declared.format)
+
+
+def _mismatch(declared: TensorSpec, actual: TensorSpec) -> str:
+    return f"it is declared with shape {declared.shape}, but was given {actual.shape}"

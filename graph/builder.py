@@ -16,7 +16,8 @@ from ..runtime.scalars import NumberConverter
 from ..runtime.tensors import Array, as_input
 from .constants import array_key, exact_key, frozen_copy, same_bits
 from .nodes import ABSENT, MAX_NODES, Computation, Constant, Node, Operation, Value
-from .pruning import extract
+from .passes.deduplicate import deduplicate
+from .passes.prune import prune
 from .symbols import Symbol
 
 
@@ -281,11 +282,9 @@ class Builder:
     def computation(self, outputs: Mapping[str, Symbol]) -> Computation:
         """All that the named symbols need. The builder can go on growing."""
         values = {name: self.own(symbol, f"output {name}") for name, symbol in outputs.items()}
-        return extract(
-            Computation(
-                dict(enumerate(self.specs)), self.inputs, self.constants, tuple(self.nodes), values
-            )
-        )
+        specs = dict(enumerate(self.specs))
+        whole = Computation(specs, self.inputs, self.constants, tuple(self.nodes), values)
+        return prune(deduplicate(whole))
 
 
 def check_name(name: Any, side: str) -> None:

@@ -1,36 +1,44 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from numpy.typing import NDArray
-
-from ..registry.command import Command
-from ..runtime.prepared import Prepared
+from ..registry.specs import TensorSpec
+from ..runtime.runners import Runner
+from .instructions import Instruction
 
 _Class = TypeVar("_Class", bound=type[Machine])
 
 def called_directly(kind: _Class) -> _Class: ...
 
-class Instruction:
-    def __init__(
-        self,
-        prepared: Prepared,
-        writes: Iterable[int],
-        frees: Iterable[int],
-        reuses: bool,
-        command: Command | None,
-    ) -> None: ...
-
 class Executable:
+    only_runner: Runner | None
     def __init__(
         self,
         initial: Iterable[Any],
+        input_count: int,
         instructions: Iterable[Instruction],
-        outputs: Mapping[str, int],
+        outputs: Iterable[int],
+    ) -> None: ...
+    def call(self, *inputs: Any) -> tuple[Any, ...]: ...
+
+class ProgramRunner(Runner):
+    may_reuse: Callable[[int, int], bool]
+    def __init__(
+        self,
+        executable: Executable,
+        input_slots: Iterable[int],
+        output_slots: Iterable[int],
+        may_reuse: Callable[[int, int], bool],
     ) -> None: ...
 
 class Machine:
-    def __init__(self, names: Iterable[str], most_executables: int) -> None: ...
+    def __init__(
+        self,
+        inputs: Mapping[str, TensorSpec] = ...,
+        output_names: Iterable[str] = ...,
+        most_executables: int = ...,
+    ) -> None: ...
     def __call__(self, /, **inputs: Any) -> dict[str, Any]: ...
-    def _run(self, arrays: list[NDArray[Any] | None]) -> dict[str, Any]: ...
+    def run(self, *inputs: Any) -> tuple[Any, ...]: ...
+    def _run_by_name(self, operands: list[Any]) -> dict[str, Any]: ...
     @property
     def plans_cached(self) -> int: ...

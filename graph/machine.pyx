@@ -4,19 +4,28 @@ cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.dict cimport PyDict_GetItem
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyTypeObject
-from cpython.ref cimport PyObject
+from cpython.ref cimport Py_INCREF, PyObject
+from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.string cimport memcmp
 
-from ..runtime.prepared cimport Prepared
-from ..runtime.runners cimport items_of, tuple_of
-from ..runtime.signatures cimport ABSENT, Signature, begin, put, put_array, put_common_shape
+from .instructions cimport Instruction
+from ..runtime.runners cimport Runner, items_of, tuple_of
+from ..runtime.signatures cimport (
+    ABSENT, REAL_NUMBER, Signature, begin, put, put_array, put_common_shape,
+)
 from ..runtime.vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
+from ..registry.cache import BoundedCache
 from ..registry.catalog import change_listeners
+from ..registry.dtypes import FLOATS
 from ..registry.errors import ArgumentError, Error, OutOfMemoryError
 
 cnp.import_array()
+
+cdef enum Takes:
+    TENSOR, INTEGER, NUMBER
 
 cdef Py_ssize_t generation = 0
 
@@ -29,145 +38,187 @@ def _forget_plans():
 change_listeners.append(_forget_plans)
 
 
-@cython.final
-cdef class Instruction:
-    """A prepared call on registers.
+cdef class Executable:
+    """A program for inputs of certain shapes. It checks nothing, and threads can share it.
 
     Args:
-        prepared: Its positions, and the indices among its results, are registers.
-        writes: The register for each output slot, or -1.
-        frees: The registers that nothing reads afterwards.
-        reuses: Whether any output is the tensor in a register.
-        command: The command to name in an error, or None.
+        initial: What each register holds at the start. The inputs then go into the first ones.
+        input_count: How many inputs there are.
+        instructions: In their order.
+        outputs: The register of each output.
     """
 
-    cdef Prepared prepared
-    cdef tuple writes, frees
-    cdef bint reuses
-    cdef object command
+    def __init__(self, initial, Py_ssize_t input_count, instructions, outputs):
+        self.initial, self.input_count = list(initial), input_count
+        self.instructions, self.outputs = tuple(instructions), tuple(outputs)
 
-    def __init__(self, Prepared prepared not None, writes, frees, bint reuses, command):
-        self.prepared, self.writes, self.frees = prepared, tuple(writes), tuple(frees)
-        self.reuses, self.command = reuses, command
+    def call(self, *inputs):
+        """The outputs, for an array, a Python number or None for each input."""
+        if len(inputs) != self.input_count:
+            raise ArgumentError(f"the program has {self.input_count} inputs, not {len(inputs)}")
+        return self.call_with(items_of(inputs))
 
-    cdef int run(self, list registers) except -1:
-        cdef PyObject** held = items_of(registers)
-        cdef Py_ssize_t slot, register
-        try:
-            results = self.prepared.run(held, held if self.reuses else NULL)
-        except Error as error:
-            raise error if self.command is None else self.command.blame(error)
-        except MemoryError as error:
-            raise OutOfMemoryError(str(error) or "out of memory") from None
-        for slot in range(len(self.writes)):
-            register = self.writes[slot]
-            if register >= 0:
-                registers[register] = results[slot]
-        for register in self.frees:
-            registers[register] = None
+    cdef tuple call_with(self, PyObject** inputs):
+        cdef list registers = self.initial[:]
+        cdef Py_ssize_t index
+        for index in range(self.input_count):
+            registers[index] = <object>inputs[index]
+        self.execute(registers)
+        cdef tuple results = PyTuple_New(len(self.outputs))
+        for index in range(len(self.outputs)):
+            result = registers[<Py_ssize_t>self.outputs[index]]
+            Py_INCREF(result)
+            PyTuple_SET_ITEM(results, index, result)
+        return results
+
+    cdef int execute(self, list registers) except -1:
+        cdef Instruction instruction
+        cdef Py_ssize_t register
+        for entry in self.instructions:
+            instruction = <Instruction>entry
+            PyErr_CheckSignals()
+            try:
+                instruction.run(registers)
+            except Error as error:
+                raise error if instruction.command is None else instruction.command.blame(error)
+            except MemoryError as error:
+                raise OutOfMemoryError(str(error) or "out of memory") from None
+            for register in instruction.frees:
+                registers[register] = None
         return 0
 
 
 @cython.final
-cdef class Executable:
-    """A program for inputs of certain shapes. It keeps no state, so threads can share it."""
+cdef class ProgramRunner(Runner):
+    """Runs an executable that was assembled for given outputs, on the arrays in a call's slots.
 
-    cdef list initial
-    cdef tuple instructions, output_names, output_registers
-    cdef object key
+    `may_reuse(output slot, input slot)` says whether the two may be one tensor.
+    """
 
-    def __init__(self, initial, instructions, outputs):
-        self.initial, self.instructions = list(initial), tuple(instructions)
-        self.output_names, self.output_registers = tuple(outputs), tuple(outputs.values())
+    cdef Executable executable
+    cdef tuple input_slots, output_slots
+    cdef readonly object may_reuse
 
-    cdef dict run(self, list arrays):
-        cdef list registers = self.initial[:]
-        cdef dict results = {}
-        cdef Py_ssize_t index
-        for index in range(len(arrays)):
-            registers[index] = arrays[index]
-        for instruction in self.instructions:
-            (<Instruction>instruction).run(registers)
-        for index in range(len(self.output_names)):
-            results[self.output_names[index]] = registers[<Py_ssize_t>self.output_registers[index]]
-        return results
+    def __init__(self, Executable executable not None, input_slots, output_slots, may_reuse):
+        self.executable, self.may_reuse = executable, may_reuse
+        self.input_slots, self.output_slots = tuple(input_slots), tuple(output_slots)
+        if executable.only_runner is not None:
+            self.shape_free = executable.only_runner.shape_free
+            self.keeps_order = executable.only_runner.keeps_order
+
+    cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
+        cdef list registers = self.executable.initial[:]
+        cdef Py_ssize_t index, register
+        for index in range(len(self.input_slots)):
+            registers[index] = <object>inputs[<Py_ssize_t>self.input_slots[index]]
+        for index in range(len(self.output_slots)):
+            register = self.executable.outputs[index]
+            registers[register] = <object>outputs[<Py_ssize_t>self.output_slots[index]]
+        return self.executable.execute(registers)
 
 
 cdef class Machine:
     """Takes the plain calls, and keeps a bounded number of executables.
 
-    A subclass gives `_call_in_general(inputs)`, which takes any other call, and
-    `_executable(arrays)`, which checks the inputs and compiles for their shapes.
+    A subclass gives `_call_in_general(inputs)` and `_run_in_general(inputs)`, which take any other
+    call, and `_executable(operands)`, which checks the operands and compiles for their shapes.
     """
 
     cdef void* vectorcall
-    cdef tuple names
-    cdef dict positions, executables
+    cdef tuple names, output_names
+    cdef bytes takes
+    cdef dict positions
+    cdef object executables
     cdef Executable latest
-    cdef Py_ssize_t most_executables, generation
+    cdef Py_ssize_t generation
 
     def __cinit__(self):
         self.vectorcall = <void*>call_machine
-        self.names, self.positions, self.executables = (), {}, {}
+        self.names, self.takes, self.positions, self.executables = (), b"", {}, {}
 
-    def __init__(self, names, Py_ssize_t most_executables):
-        self.names = tuple(names)
+    def __init__(self, inputs=(), output_names=(), Py_ssize_t most_executables=0):
+        self.names, self.output_names = tuple(inputs), tuple(output_names)
+        self.takes = bytes([takes_of(inputs[name]) for name in self.names])
         self.positions = {name: position for position, name in enumerate(self.names)}
-        self.most_executables, self.generation = most_executables, generation
+        self.executables, self.generation = BoundedCache(most_executables), generation
 
     def __call__(self, *positional, **inputs):
         return PyVectorcall_Call(self, positional, inputs)
 
-    def _run(self, list arrays not None):
-        """Run on a plain array, or None, for each input."""
-        return self.find(arrays).run(arrays)
+    def run(self, *inputs):
+        """The outputs as a tuple, for an operand or None for each input in their order."""
+        cdef Py_ssize_t position
+        if not inputs or len(inputs) != len(self.names):
+            return self._run_in_general(inputs)
+        for position in range(len(inputs)):
+            if inputs[position] is not None and not self.is_plain(position, inputs[position]):
+                return self._run_in_general(inputs)
+        return self.find(items_of(inputs)).call_with(items_of(inputs))
+
+    cpdef dict _run_by_name(self, list operands):
+        """Run on a plain array, a number or None for each input."""
+        cdef tuple results = self.find(items_of(operands)).call_with(items_of(operands))
+        cdef Py_ssize_t index
+        return {self.output_names[index]: results[index] for index in range(len(results))}
 
     @property
     def plans_cached(self):
         """For how many sets of input shapes a plan is at hand."""
         return len(self.executables)
 
-    cdef Executable find(self, list arrays):
+    cdef bint is_plain(self, Py_ssize_t position, operand) noexcept:
+        cdef char takes = PyBytes_AS_STRING(self.takes)[position]
+        if takes == TENSOR:
+            return cnp.PyArray_CheckExact(operand)
+        return type(operand) is int or (takes == NUMBER and type(operand) is float)
+
+    cdef Executable find(self, PyObject** operands):
         cdef Signature signature
         cdef Executable found
-        cdef Py_ssize_t size
+        cdef Py_ssize_t position, size
         if self.generation != generation:  # a command may have a new backend
             self.generation, self.latest = generation, None
             self.executables.clear()
         begin(&signature)
-        for array in arrays:
-            if array is None:
-                put(&signature, ABSENT)
+        for position in range(len(self.names)):
+            if cnp.PyArray_Check(<object>operands[position]):
+                put_array(&signature, <cnp.ndarray>operands[position])
             else:
-                put_array(&signature, <cnp.ndarray>array)
+                put(&signature, ABSENT if <object>operands[position] is None else REAL_NUMBER)
         put_common_shape(&signature)
         if not signature.complete:
-            key = tuple([None if a is None else (a.shape, a.dtype) for a in arrays])
-            return self.look_up(key, arrays)
+            return self.look_up(long_key(tuple_of(operands, len(self.names))), operands)
         found, size = self.latest, 8 * signature.length
         if found is None or PyBytes_GET_SIZE(found.key) != size or memcmp(
             PyBytes_AS_STRING(found.key), signature.words, size
         ):
             key = PyBytes_FromStringAndSize(<char*>signature.words, size)
-            found = self.latest = self.look_up(key, arrays)
+            found = self.look_up(key, operands)
+            found.key, self.latest = key, found
         return found
 
-    cdef Executable look_up(self, key, list arrays):
-        """The cache is in the order of use, so the first entry is the one to drop."""
-        cdef Executable found = self.executables.pop(key, None)
-        if found is None:
-            found = self._executable(arrays)
-            found.key = key
-        self.executables[key] = found
-        if len(self.executables) > self.most_executables:
-            self.executables.pop(list(self.executables)[0], None)
-        return found
+    cdef Executable look_up(self, key, PyObject** operands):
+        cdef PyObject* found = PyDict_GetItem(self.executables, key)
+        if found:
+            return <Executable>found
+        return self.executables.keep(key, self._executable(tuple_of(operands, len(self.names))))
+
+
+cdef int takes_of(spec) except -1:
+    if not spec.weak:
+        return TENSOR
+    return NUMBER if spec.dtype in FLOATS else INTEGER
+
+
+cdef tuple long_key(tuple operands):
+    """The key of a call with more axes in all than a signature holds."""
+    return tuple([(x.shape, x.dtype) if cnp.PyArray_Check(x) else x is None for x in operands])
 
 
 cdef object call_machine(Machine self, PyObject** values, size_t flagged, PyObject* keywords):
     cdef tuple names = <tuple>keywords if keywords else ()
     cdef Py_ssize_t index, position, count = len(self.names)
-    cdef list arrays = [None] * count
+    cdef list operands = [None] * count
     cdef PyObject* found
     if PyVectorcall_NARGS(flagged):
         raise ArgumentError(f"a program takes its inputs by name: {', '.join(self.names)}")
@@ -176,10 +227,10 @@ cdef object call_machine(Machine self, PyObject** values, size_t flagged, PyObje
         if index >= count or names[index] is not self.names[index]:
             found = PyDict_GetItem(self.positions, names[index])
             position = <object>found if found else -1
-        if position < 0 or not cnp.PyArray_CheckExact(<object>values[index]):
+        if position < 0 or not self.is_plain(position, <object>values[index]):
             return self._call_in_general(dict(zip(names, tuple_of(values, len(names)))))
-        arrays[position] = <object>values[index]
-    return self.find(arrays).run(arrays)
+        operands[position] = <object>values[index]
+    return Machine._run_by_name(self, operands)
 
 
 def called_directly(type kind not None):

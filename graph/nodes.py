@@ -1,7 +1,6 @@
 """The data of a graph: numbered values, and a flat list of the nodes that make them."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import attrs
@@ -57,7 +56,7 @@ class Node(NamedTuple):
         return self.operation.params
 
 
-@attrs.frozen(eq=False, repr=False, slots=False)
+@attrs.frozen(eq=False, repr=False)
 class Computation:
     """All that a program computes. Its values need not be numbered without gaps."""
 
@@ -69,9 +68,13 @@ class Computation:
     """Each after those that make its inputs."""
     outputs: Mapping[str, Value]
     """A value may have several names, and may be an input or a constant."""
+    origins: Mapping[Value, Value] = attrs.field(factory=dict, kw_only=True)
+    """For a value that a pass added, the value of the user's graph whose node it is part of."""
+    overwrites: Mapping[Value, Value] = attrs.field(factory=dict, kw_only=True)
+    """For a value that takes the memory of one of its node's inputs, that input."""
 
-    @cached_property
+    @property
     def needed_inputs(self) -> tuple[str, ...]:
         """The inputs that some output needs, for their values or their shape."""
-        used = {value for node in self.nodes for value in node[1]}.union(self.outputs.values())
+        used = {value for node in self.nodes for value in node.inputs}.union(self.outputs.values())
         return tuple(name for name, value in self.inputs.items() if value in used)

@@ -2,22 +2,23 @@
 
 import os
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from ..registry.errors import ArgumentError
+from ..registry.hooks import hook
 from ..registry.specs import TensorSpec
 from ..runtime.labelled import without_labels
-from ..runtime.tensors import Array
-from .binding import as_array, check_names, sized_specs
-from .collector import collector_paused
-from .compiling import Compilation
+from .binding import as_array, as_number, check_names
+from .compiling import compile_computation, optimize
+from .devices import device_of
 from .machine import Executable, Machine, called_directly
 from .nodes import MAX_NODES, Computation
-from .plans import ProgramPlan
+from .passes.specialize import specialize
+from .plans import ProgramPlan, describe
 
-MOST_PLANS = 64
+MOST_PLANS = 1024
 _MOST_PLANNED_NODES = 2 * MAX_NODES
 
 
@@ -26,12 +27,13 @@ class Program(Machine):
     """Call it with a tensor for each input, by name, to get a dict of the outputs.
 
     The first call with each set of input shapes makes a plan, which later calls reuse. Threads may
-    call one program at once. Dask arrays give lazy Dask arrays.
+    call one program at once. Dask arrays give lazy Dask arrays, and symbols give symbols.
     """
 
     def __init__(self, definition: Computation) -> None:
         most_plans = min(MOST_PLANS, _MOST_PLANNED_NODES // max(len(definition.nodes), 1))
-        super().__init__(definition.inputs, most_plans)
+        inputs = {name: definition.specs[value] for name, value in definition.inputs.items()}
+        super().__init__(inputs, definition.outputs, most_plans)
         self.definition = definition
         for constant in definition.constants.values():
             if isinstance(constant, np.ndarray):
@@ -57,7 +59,6 @@ class Program(Machine):
         """The spec of each output, by name."""
         return {name: self.definition.specs[v] for name, v in self.definition.outputs.items()}
 
-    @collector_paused()
     def plan(self, shapes: Mapping[str, Any] | None = None) -> ProgramPlan:
         """How a call runs, given the shape of each input that has a named dimension."""
         declared, given = self.inputs, dict(shapes or {})
@@ -65,27 +66,35 @@ class Program(Machine):
             given.setdefault(name, declared[name].shape)
         check_names(self.definition, given)
         specs = {name: TensorSpec(shape, declared[name].dtype) for name, shape in given.items()}
-        return Compilation(self.definition, sized_specs(self.definition, specs)).plan()
+        sized = specialize(self.definition, specs)
+        return describe(sized, optimize(sized, device_of(specs.values())))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program as an ONNX file, whole or not at all."""
-        import_module("nnc.interop.files").save(self, path)
+        hook("save_program")(self, path)
+
+    def _run_in_general(self, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+        names = self.inputs
+        if len(inputs) != len(names):
+            raise ArgumentError(f"run takes one operand for each input: {', '.join(names)}")
+        given = {name: x for name, x in zip(names, inputs, strict=True) if x is not None}
+        return tuple(self(**given).values())
 
     def _call_in_general(self, inputs: dict[str, Any]) -> Any:
-        inputs = {name: without_labels(operand) for name, operand in inputs.items()}
-        if any(hasattr(type(operand), "__dask_graph__") for operand in inputs.values()):
-            return import_module("nnc.interop.dask").run_program(self, inputs)
         check_names(self.definition, inputs)
-        specs = self.definition.specs
-        return self._run(
-            [
-                as_array(name, inputs[name], specs[value].dtype) if name in inputs else None
-                for name, value in self.definition.inputs.items()
-            ]
-        )
+        inputs = {name: without_labels(operand) for name, operand in inputs.items()}
+        for operand in inputs.values():
+            if hasattr(type(operand), "__nnc_symbol__"):
+                return operand.graph.include(self.definition, inputs)
+        if any(hasattr(type(operand), "__dask_graph__") for operand in inputs.values()):
+            return hook("run_on_dask")(self, inputs)
+        operands: list[Any] = []
+        for name, value in self.definition.inputs.items():
+            spec = self.definition.specs[value]
+            convert = as_number if spec.weak else as_array
+            operands.append(convert(name, inputs[name], spec.dtype) if name in inputs else None)
+        return self._run_by_name(operands)
 
-    @collector_paused()
-    def _executable(self, arrays: list[Array | None]) -> Executable:
-        named = zip(self.definition.inputs, arrays, strict=True)
-        sized = sized_specs(self.definition, {name: a for name, a in named if a is not None})
-        return Compilation(self.definition, sized).executable()
+    def _executable(self, operands: tuple[Any, ...]) -> Executable:
+        named = zip(self.definition.inputs, operands, strict=True)
+        return compile_computation(self.definition, {name: x for name, x in named if x is not None})

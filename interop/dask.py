@@ -15,11 +15,11 @@ from dask import array as da
 from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
-from ..graph.binding import as_array, check_names, sized_specs
+from ..graph.binding import as_array, check_names
 from ..graph.graph import Graph
 from ..graph.nodes import ABSENT, Computation, Node, Value
+from ..graph.passes.specialize import specialize
 from ..graph.program import Program
-from ..graph.specialising import Specialised
 from ..graph.symbols import Symbol
 from ..registry.command import Command
 from ..registry.errors import ArgumentError, DTypeError, Error, ShapeError
@@ -123,7 +123,7 @@ def _bound(
         else:
             tensors[value] = given[name] = as_array(name, tensor, definition.specs[value].dtype)
     with _unknown_sizes_explained(inputs.values()):
-        specs = Specialised(definition, sized_specs(definition, given)).specs
+        specs = specialize(definition, given).specs
     return attrs.evolve(definition, specs=specs), tensors
 
 

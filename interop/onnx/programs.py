@@ -48,7 +48,7 @@ class ProgramFamily(Program):
     """
 
     def __init__(self, contents: bytes, registry: Registry, reader: Reader) -> None:
-        Machine.__init__(self, (), 0)  # the variants keep the plans
+        Machine.__init__(self)  # the variants keep the plans
         self.contents = contents
         self._registry = registry
         self._inputs = reader.inputs | reader.optional

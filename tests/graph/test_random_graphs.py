@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from random_graphs import assert_same_bits, grow, node_by_node, random_arrays, random_graph
 
-from nnc.graph import fusion
+from nnc.graph.passes import fuse
 
 DTYPES = [["float32"], ["float64"], ["float16"], ["bfloat16"], ["float16", "float32", "float64"]]
 SIZES = [(3, 5), (1, 4), (4, 1), (1, 1), (2, 0), (130, 140)]
@@ -20,7 +20,7 @@ SIZES = [(3, 5), (1, 4), (4, 1), (1, 1), (2, 0), (130, 140)]
 @pytest.mark.parametrize("seed", range(30))
 def test_a_program_gives_the_bits_of_its_nodes(seed, dtypes, monkeypatch):
     if seed % 4 == 3:  # as in far larger graphs, groups fill up and split
-        monkeypatch.setattr(fusion, "_MOST_LARGE_TEMPORARIES", 1)
+        monkeypatch.setattr(fuse, "_MOST_LARGE_TEMPORARIES", 1)
     graph, inputs, pool = random_graph(seed, dtypes, count=4 + seed)
     rng = random.Random(seed)
     wrt = [*inputs.values(), rng.choice(pool)]

@@ -1,0 +1,121 @@
+"""What the nodes of a graph do once passes have worked on it.
+
+From `specialize` on, a node holds only the values that it reads. Its other slots are `ABSENT`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, cast
+
+import attrs
+
+from ..registry.calls import Call
+from ..registry.masks import bits
+from ..registry.specs import TensorSpec
+from .nodes import ABSENT, Node, Operation, Value
+
+Sizes = tuple[int, ...]
+
+
+def sizes_of(spec: TensorSpec) -> Sizes:
+    """The shape of a spec that has no names."""
+    return cast("Sizes", spec.shape)
+
+
+def extent_of(shape: Sizes) -> Sizes:
+    """A shape without its leading ones, which change neither its elements nor their order."""
+    return shape[next((axis for axis, size in enumerate(shape) if size != 1), len(shape)) :]
+
+
+@attrs.frozen(eq=False)
+class Sized(Operation):
+    """A command on operands whose sizes are known. Unless lowered further, its kernel runs it."""
+
+    call: Call
+
+    @classmethod
+    def of(cls, call: Call, reads: int, **fields: Any) -> Any:
+        """The operation of a checked call that reads the inputs in the mask `reads`."""
+        slots = tuple(bits(reads))
+        return cls(call.command, call.params, call.output_mask, reads, slots, call, **fields)
+
+    def node(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Node:
+        """A node that does this, without the values that it neither reads nor makes."""
+        return Node(self, _only(inputs, self.reads), _only(outputs, self.output_mask))
+
+
+def _only(values: Sequence[Value], mask: int) -> tuple[Value, ...]:
+    if mask + 1 == 1 << len(values):
+        return tuple(values)
+    kept = [ABSENT] * len(values)
+    for slot in bits(mask):
+        kept[slot] = values[slot]
+    return tuple(kept)
+
+
+@attrs.frozen(eq=False)
+class View(Sized):
+    """Gives a view of input 0. Its kernel runs only for a layout that has no such view."""
+
+    is_reshape: bool
+    """Whether the elements and their order stay as they are."""
+
+
+@attrs.frozen(eq=False)
+class Conversion(Operation):
+    """Turns a call's Python number into a 0-d array. `command` is the first that takes it."""
+
+    dtype: str
+    label: Callable[[], str]
+    """Names the slot in an error."""
+
+
+class Reduction(NamedTuple):
+    """How a sweep combines its values. Sweeps with equal reductions can share one pass."""
+
+    axes: int
+    """A mask of the axes of the extent."""
+    method: Any
+    """The device's name for the combining operation and the type that it works in."""
+
+
+@attrs.frozen(eq=False)
+class Sweep(Sized):
+    """Some outputs of a node, which are computed element by element and perhaps then reduced.
+
+    Each device has a subclass, which holds the work in the form that the device compiles.
+    """
+
+    output_slots: tuple[int, ...]
+    extent: Sizes
+    reduction: Reduction | None
+    missing_axes: int
+    """The axes of the extent that input 0 does not have, as the gradient of a sum does not."""
+    copies: tuple[tuple[int, int], ...]
+    """Each output slot that only repeats an input, perhaps broadcast, with that input's slot."""
+
+    def narrowed(self, output_slots: tuple[int, ...]) -> "Sweep":
+        """The sweep that gives just these outputs, and reads only what they need."""
+        raise NotImplementedError
+
+
+@attrs.frozen(eq=False)
+class Fused(Operation):
+    """Sweeps over one extent that run as one pass. `command` is that of the last member.
+
+    The node's inputs are what the members read from memory, which leaves out 0-d constants. Its
+    outputs are all reduced in the same way, or none is.
+    """
+
+    members: tuple[Node, ...]
+    extent: Sizes
+    reduction: Reduction | None
+
+    @classmethod
+    def node(
+        cls, members: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value], *rest: Any
+    ) -> Node:
+        """The node that runs `members`. `rest` are the fields that follow them."""
+        reads, writes = (1 << len(inputs)) - 1, (1 << len(outputs)) - 1
+        slots = tuple(range(len(inputs)))
+        operation = cls(members[-1].command, {}, writes, reads, slots, tuple(members), *rest)
+        return Node(operation, tuple(inputs), tuple(outputs))

@@ -1,0 +1,58 @@
+"""Replaces each node that has no kernel but its command's body by the nodes of that body."""
+
+from functools import cache
+
+from ...registry.errors import Error, LimitError
+from ...registry.hooks import hook
+from ..nodes import ABSENT, MAX_NODES, Computation, Node, Operation
+from ..operations import Sized
+from .rewriting import Rewrite
+from .specialize import specialize
+
+_DEEPEST_NESTING = 64
+_MOST_INLINED_NODES = 4 * MAX_NODES
+
+
+def inline(computation: Computation, depth: int = 0) -> Computation:
+    """Expand the bodies, and the bodies within them. `depth` counts those that are open."""
+
+    @cache
+    def body_of(operation: Operation) -> Computation | None:
+        if not isinstance(operation, Sized) or not operation.command.runs_by_body:
+            return None
+        try:
+            if depth == _DEEPEST_NESTING:
+                raise LimitError(f"definitions nest past the limit of {_DEEPEST_NESTING}")
+            body = hook("trace_body")(operation.call, operation.reads)
+            given = {name: body.specs[value] for name, value in body.inputs.items()}
+            return inline(specialize(body, given), depth + 1)
+        except Error as error:
+            raise operation.command.blame(error) from None
+
+    if not any(body_of(node.operation) for node in computation.nodes):
+        return computation
+    rewrite = Rewrite(computation)
+    for node in rewrite.walk():
+        if body := body_of(node.operation):
+            _expand(rewrite, node, body)
+        else:
+            rewrite.nodes.append(node)
+    return rewrite.finish()
+
+
+def _expand(rewrite: Rewrite, node: Node, body: Computation) -> None:
+    """A body's inputs and outputs are named by the numbers of their slots."""
+    if len(rewrite.nodes) + len(body.nodes) > _MOST_INLINED_NODES:
+        raise LimitError(f"with its definitions, the graph is past {_MOST_INLINED_NODES:,} nodes")
+    origin = max(node.outputs)
+    values = {ABSENT: ABSENT} | {v: node.inputs[int(slot)] for slot, v in body.inputs.items()}
+    for value, constant in body.constants.items():
+        values[value] = rewrite.new_value(body.specs[value])
+        rewrite.constants[values[value]] = constant
+    for operation, inputs, outputs in body.nodes:
+        for value in filter(None, outputs):
+            values[value] = rewrite.new_value(body.specs[value], origin)
+        renumbered = (tuple([values[value] for value in side]) for side in (inputs, outputs))
+        rewrite.nodes.append(Node(operation, *renumbered))
+    for slot, value in body.outputs.items():
+        rewrite.replacements[node.outputs[int(slot)]] = values[value]
