@@ -46,4 +46,6 @@ def _is_reshape(operation: Sized) -> bool:
     except (MemoryError, ValueError):  # only a broadcast can be this large
         return False
     view = operation.command.view and operation.command.view(dense, **operation.params)
-    return view is not None and view.flags.c_contiguous and np.may_share_memory(view, dense)
+    if view is None or view.shape != result.shape:
+        return False
+    return view.flags.c_contiguous and np.may_share_memory(view, dense)
