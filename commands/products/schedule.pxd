@@ -117,7 +117,7 @@ cdef inline void choose_packing(Schedule* schedule, Problem* problem) noexcept n
     cdef Py_ssize_t lanes = problem.routines.lanes, itemsize = problem.routines.itemsize
     cdef double rows = problem.sizes[ROWS], depth = problem.sizes[DEPTH]
     cdef Py_ssize_t columns = problem.sizes[COLUMNS]
-    cdef double vectors = ceil_divide(columns, lanes), cycles, by_rows, by_terms
+    cdef double vectors = ceil_divide(columns, lanes), cycles, by_rows, by_terms, passes
     cdef bint is_cached = depth * labs(stride_of(&b.walks[DEPTH])) <= CACHED_BYTES
     schedule.is_dot = rows == columns == 1 and depth and has_even_terms(a) and has_even_terms(b)
     schedule.packs_a = not problem.lanes and (
