@@ -54,7 +54,7 @@ def command(
     """Measure an implementation's error against exact answers.
 
     The exit status is 1 if a result is past its bound, if shapes or repeats differ, or if an input
-    changes.
+    changes. With no bound, it is 1 if a result is lost or is off by over a quarter.
     """
     from ..runtime.atomic import atomic_write
     from .slots import read_params
@@ -84,14 +84,14 @@ def _progress(stack: ExitStack) -> "Watcher":
     """A bar on standard error, from the first batch on, if there is more than one."""
     bar = None
 
-    def advance(report: "Report", batch: Any, _errors: Any) -> None:
+    def advance(report: "Report", _batch: Any, _errors: Any) -> None:
         nonlocal bar
         if bar is None and report.rows < report.total:
             bar = stack.enter_context(
                 click.progressbar(length=report.total, label="auditing", file=sys.stderr)
             )
         if bar is not None:
-            bar.update(len(batch[0]))
+            bar.update(report.rows - bar.pos)
 
     return advance
 
@@ -109,11 +109,18 @@ def _lines(report: "Report") -> list[str]:
     for tally in tallies:
         shown = tally.worst[: 1 if tally.passed else None]
         lines += [_finding(tally.name, finding, subject.format.dtype) for finding in shown]
+    if unbounded := [tally.name for tally in tallies if not tally.bounded]:
+        lines.append(
+            f"no bound is stated for {', '.join(unbounded)}, so only results that are off by over "
+            "a quarter count as past it; declare ulp= or give --max-ulp"
+        )
+    if report.skipped:
+        lines.append(report.skipped)
     return [*lines, "passed" if report.passed else "FAILED"]
 
 
 def _row(tally: "Tally") -> list[str]:
-    bound = "none" if tally.bound in (None, math.inf) else f"{tally.bound:g}"
+    bound = f"{tally.bound:g}" if tally.bounded else "none"
     is_strict = bound != "none" and float(bound) == math.nextafter(tally.bound or 0, math.inf)
     return [
         tally.name,

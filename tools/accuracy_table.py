@@ -11,7 +11,7 @@ from nnc.verify import audit
 from nnc.verify.auditing.peers import run_peer
 from nnc.verify.auditing.probe import run_kernels
 from nnc.verify.auditing.protocol import Subject
-from nnc.verify.auditing.reports import answers_for
+from nnc.verify.auditing.reports import estimates_for
 from nnc.verify.auditing.samples import BATCH, whole_range
 from nnc.verify.auditing.tally import Tally
 
@@ -45,7 +45,7 @@ def divisor_gradient_shares(samples: int) -> Iterator[list[str]]:
         next(run_kernels(subject, batch) if name == "nnc" else run_peer(subject, batch, name))
         for name in LIBRARIES
     ]
-    y, _, db = answers_for(subject, batch, passes[0].results)
+    y, _, db = (x.settled() for x in estimates_for(subject, batch, passes[0].results))
     errors = [db.ulp_error(run.results[2]) for run in passes]
     for where, rows in (("`db` fits", db.fits), ("`db` and `y` fit", db.fits & y.fits)):
         for bound in (1, 4):

@@ -15,8 +15,8 @@ _HOMES = {
     "audit": "auditing.reports",
     "check_case": "checking.examining",
     "check_command": "checking.examining",
-    "correctly_rounded": "oracle.answers",
-    "exact_answers": "oracle.answers",
+    "correctly_rounded": "oracle.evaluating",
+    "exact_answers": "oracle.evaluating",
     "examine": "checking.examining",
 }
 
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from .checking.examining import check_command as check_command
     from .checking.examining import examine as examine
     from .oracle.answers import Answer as Answer
-    from .oracle.answers import correctly_rounded as correctly_rounded
-    from .oracle.answers import exact_answers as exact_answers
+    from .oracle.evaluating import correctly_rounded as correctly_rounded
+    from .oracle.evaluating import exact_answers as exact_answers
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The four float formats, and their bits."""
 
+import math
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -28,6 +29,22 @@ class FloatFormat(NamedTuple):
     def eps(self) -> float:
         """The spacing above 1."""
         return 2.0 ** (1 - self.precision)
+
+    @property
+    def last_places(self) -> tuple[int, int]:
+        """The exponents of 1 ULP at the least and at the greatest value."""
+        return math.frexp(self.least)[1] - 1, math.frexp(self.greatest)[1] - self.precision
+
+    def last_place(self, values: Array) -> Array:
+        """The exponent of 1 ULP at each of some wider values."""
+        sizes = np.clip(abs(values), self.least_normal, self.greatest)
+        return np.asarray(np.frexp(sizes)[1] - self.precision)
+
+    def nearest(self, values: Array) -> Array:
+        """Wider values, rounded once to this format but kept in their own type."""
+        exponent = self.last_place(values)
+        rounded = np.ldexp(np.rint(np.ldexp(values, -exponent)), exponent)
+        return np.where(abs(rounded) > self.greatest, rounded * np.inf, rounded)
 
     def bits(self, values: Any) -> Array:
         """The bit patterns of values, once they are rounded to this format."""

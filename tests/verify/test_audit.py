@@ -1,3 +1,4 @@
+import copy
 import io
 import itertools
 import math
@@ -7,8 +8,10 @@ import pytest
 
 import nnc
 from nnc.verify import ErrorMap, audit, exact_answers
+from nnc.verify.auditing import reports, samples
 from nnc.verify.auditing.protocol import Subject
 from nnc.verify.auditing.samples import BATCH, exhaustive, sampled
+from nnc.verify.auditing.screening import Screen
 from nnc.verify.formats import float_format
 
 
@@ -132,10 +135,11 @@ def test_samples_put_a_gradient_of_three_operands_on_the_edge():
     assert np.count_nonzero((abs(db) > np.float32(3.4e38)) & np.isfinite(db)) > 30
 
 
-def test_exhaustive_float32_is_every_bit_pattern_in_order():
-    batches = exhaustive(Subject.of("ewexp"))
-    first, second = (next(batches)[0].view("u4") for _ in range(2))
-    assert np.array_equal(np.concatenate([first, second]), np.arange(2 * BATCH))
+def test_exhaustive_float32_is_every_bit_pattern_once():
+    ends = [
+        (x[0], x[-1]) for x in (batch[0].view("u4") for batch in exhaustive(Subject.of("ewexp")))
+    ]
+    assert sorted(ends) == [(start, start + BATCH - 1) for start in range(0, 2**32, BATCH)]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -180,3 +184,94 @@ def test_plot_is_a_png(options):
 def test_refusals(command, options, message):
     with pytest.raises(nnc.Error, match=message):
         audit(command, **{"samples": 64} | options)
+
+
+@pytest.mark.parametrize("bound", [None, math.inf])
+@pytest.mark.parametrize(
+    ("formula", "passes"),
+    [
+        (lambda x: np.nextafter(-x, -x * 2), True),
+        (lambda x: -(x * x) / np.where(x == 0, 1, x), False),
+        (lambda x: np.where(abs(x) < 1e-38, 0, -x), False),
+        (lambda x: np.where(x > 100, -2 * x, -x), False),
+        (lambda x: np.where(np.isinf(x), np.nan, -x), False),
+    ],
+    ids=["last bit", "overflows", "flushes", "wrong tail", "NaN"],
+)
+def test_with_no_bound_lost_and_far_results_still_fail(formula, passes, bound):
+    assert audit(negation(formula, ulp=bound), samples=1024).passed == passes
+
+
+def test_a_backward_command_that_is_skipped_is_named():
+    command = negation()
+
+    @nnc.register_command(inputs="g x y", outputs="dx", elementwise=True, registry=command.registry)
+    def negate_backward():
+        pass
+
+    skipped = audit(command, samples=64).as_dict()["skipped"]
+    assert skipped == "negate_backward was not audited: it declares no reference"
+    assert audit("ewexp", samples=64).skipped is None
+
+
+def test_a_truth_is_audited_as_zero_or_one():
+    def is_positive(formula):
+        return negation(
+            formula,
+            reference=lambda xp, s: [s[0] > 0],
+            tensor_auto=lambda inputs, outputs: [nnc.TensorSpec(inputs[0].shape, "bool")],
+        )
+
+    assert audit(is_positive(lambda x: x > 0), samples=256).passed
+    assert not audit(is_positive(lambda x: x >= 0), samples=256).passed
+
+
+def batches_around(*values):
+    starts = np.float32(values).view("u4") // BATCH * BATCH
+    return [[(np.arange(BATCH, dtype="u4") + start).view("f4")] for start in starts]
+
+
+@pytest.fixture(scope="module")
+def screens():
+    """The intervals that a screen starts from take a while, and depend on the reference alone."""
+    return {}
+
+
+@pytest.mark.parametrize(
+    ("place", "fault"),
+    [
+        (None, None),
+        (0.3, lambda y: y * (1 + 2**-21)),
+        (1e-30, lambda y: y + 2**-22),
+        (-100.0, lambda y: 0),
+        (-1e9, lambda y: -y),
+        (-1e9, lambda y: 1e-40),
+        (88.7, lambda y: np.inf),
+        (1e9, lambda y: 3e38),
+        (np.nan, lambda y: 1),
+    ],
+)
+def test_the_screen_of_an_exhaustive_audit_misses_no_single_result(
+    place, fault, screens, monkeypatch
+):
+    def kernel(x):
+        y = np.exp(x.astype(float)).astype("f4")
+        hit = x.view("u4") == np.float32(place or 0).view("u4") + 77
+        return np.where(hit, fault(y), y) if fault else y
+
+    def screen(subject, tallies):
+        found = copy.copy(screens.get("exp") or screens.setdefault("exp", Screen(subject, [])))
+        found._tallies = list(tallies)
+        return found
+
+    command = negation(kernel, reference=lambda xp, s: [xp.exp(s[0])], ulp=1)
+    batches = batches_around(0.3, 1e-30, -100, -103.5, -1e9, 88.7, 1e9, np.nan, np.inf, 5)
+    monkeypatch.setattr(samples, "exhaustive", lambda subject: batches)
+    monkeypatch.setattr(reports, "Screen", screen)
+    screened = audit(command, exhaustive=True).outputs["y"]
+    monkeypatch.setattr(reports, "_screened", reports._in_full)
+    full = audit(command, exhaustive=True).outputs["y"]
+    for count in ("judged", "fitting", "lost", "past_bound", "wrong_zeros"):
+        assert getattr(screened, count) == getattr(full, count)
+    assert screened.worst_ulp == pytest.approx(full.worst_ulp, abs=1e-3)
+    assert full.past_bound + full.wrong_zeros == (fault is not None)

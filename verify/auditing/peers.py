@@ -6,6 +6,7 @@ automatic differentiation of that, or for NumPy, which has none, the backward re
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -14,13 +15,34 @@ import numpy as np
 from ...registry.errors import ArgumentError, Error
 from ...registry.extras import needs_extra
 from ...runtime.tensors import Array
-from ..oracle.answers import reference_of
+from ..oracle.evaluating import reference_of
+from ..oracle.operands import FUNCTION_NAMES
+from ..oracle.plain import PLAIN
 from .probe import observe
 from .protocol import REPEATS, Pass, Subject, shapes
 
 Backward = Callable[[], Sequence[Any]]
 Forward = Callable[[Subject, list[Array]], tuple[Sequence[Any], Backward]]
 """From the operands: the outputs, and a function that gives a gradient for each input."""
+
+
+class _Library:
+    """PyTorch or JAX as the `xp` of a reference. Their functions may want tensors, not numbers."""
+
+    def __init__(self, module: Any, like: Any, **renamed: Any) -> None:
+        self._module, self._like, self._renamed = module, like, renamed
+
+    def __getattr__(self, name: str) -> Any:
+        found = self._renamed.get(name) or getattr(self._module, name)
+        return partial(self._call, name, found) if name in FUNCTION_NAMES else found
+
+    def _call(self, name: str, function: Any, *args: Any, **kwargs: Any) -> Any:
+        if all(type(x) in (int, float) for x in args):
+            return float(getattr(PLAIN, name)(*args, **kwargs))
+        if name not in ("power", "clip"):
+            full = self._module.full_like
+            args = tuple(full(self._like, x) if type(x) in (int, float) else x for x in args)
+        return function(*args, **kwargs)
 
 
 def _numpy(subject: Subject, given: list[Array]) -> tuple[Sequence[Any], Backward]:
@@ -41,7 +63,11 @@ def _torch(subject: Subject, given: list[Array]) -> tuple[Sequence[Any], Backwar
     dtype, signed = subject.format.dtype, f"int{8 * subject.format.dtype.itemsize}"
     tensors = [torch.from_numpy(x.view(signed)).view(getattr(torch, dtype.name)) for x in given]
     inputs = [x.requires_grad_() for x in tensors[: subject.input_count]]
-    outputs = reference_of(subject.command, subject.params)(inputs, torch)
+    renamed = {"power": torch.pow, "rint": torch.round, "equal": torch.eq}
+    xp = _Library(torch, tensors[0], **renamed, astype=lambda x, name: x.to(getattr(torch, name)))
+    outputs = [
+        y.to(inputs[0].dtype) for y in reference_of(subject.command, subject.params)(inputs, xp)
+    ]
 
     def arrays(values: Sequence[Any]) -> list[Array]:
         shared = (x.detach().contiguous().view(getattr(torch, signed)) for x in values)
@@ -61,8 +87,9 @@ def _jax(subject: Subject, given: list[Array]) -> tuple[Sequence[Any], Backward]
         jax = import_module("jax")
     reference = reference_of(subject.command, subject.params)
     with jax.enable_x64():
-        inputs = map(jax.numpy.asarray, given[: subject.input_count])
-        outputs, pull_back = jax.vjp(lambda *x: tuple(reference(x, jax.numpy)), *inputs)
+        inputs = [jax.numpy.asarray(x) for x in given[: subject.input_count]]
+        xp = _Library(jax.numpy, inputs[0], erf=jax.lax.erf, erfc=jax.lax.erfc)
+        outputs, pull_back = jax.vjp(lambda *x: tuple(reference(x, xp)), *inputs)
 
     def backward() -> Any:
         with jax.enable_x64():

@@ -64,9 +64,13 @@ def observe(
     before: Sequence[Array],
     after: Sequence[Array],
 ) -> Pass:
-    """A pass, from its results and from the operands before and after it."""
+    """A pass, from its results and from the operands before and after it.
+
+    A truth counts as 0 or 1 in the subject's type.
+    """
     form = subject.format
     columns = [np.ravel(np.asarray(result)) for result in results]
+    columns = [x.astype(form.dtype) if x.dtype == bool else x for x in columns]
     for name, column in zip(subject.results, columns, strict=True):
         if (column.dtype, column.size) != (form.dtype, before[0].size):
             raise subject.command.blame(FormatError(f"{name} is not {form.dtype} like its inputs"))

@@ -10,11 +10,12 @@ from ...registry.errors import ArgumentError
 from ...runtime.tensors import Array
 from ..domains import domains, fold
 from ..formats import FloatFormat
-from ..oracle.answers import reference_of
-from ..oracle.estimates import wide_type
+from ..oracle.evaluating import reference_of
+from ..oracle.intervals import wide_type
 from .protocol import Subject
 
 BATCH = 1 << 16
+_ROWS_AT_EACH_EDGE = 8
 
 Batch = list[Array]
 """A column for each operand."""
@@ -51,12 +52,15 @@ def exhaustive_count(subject: Subject) -> int:
 
 
 def exhaustive(subject: Subject) -> Iterator[Batch]:
-    """Every bit pattern of the one input, in order, with ones for `g`."""
+    """Every bit pattern of the one input, with ones for `g`.
+
+    The batches are shuffled, so that errors near the worst are met early.
+    """
     form = subject.format
     seeds = [np.ones(BATCH, form.dtype)] * (len(subject.operands) - 1)
     low_bits = np.arange(BATCH, dtype=form.unsigned)
-    for start in range(0, exhaustive_count(subject), BATCH):
-        yield [(low_bits + start).view(form.dtype), *seeds]
+    for number in np.random.default_rng(0).permutation(exhaustive_count(subject) // BATCH):
+        yield [(low_bits + int(number) * BATCH).view(form.dtype), *seeds]
 
 
 def _signed(form: FloatFormat, random: Generator, magnitudes: Array) -> Array:
@@ -64,9 +68,9 @@ def _signed(form: FloatFormat, random: Generator, magnitudes: Array) -> Array:
     return np.asarray(magnitudes.astype(form.unsigned) | signs).view(form.dtype)
 
 
-def _near(form: FloatFormat, random: Generator, magnitudes: Array) -> Array:
-    """Bit patterns a little off: from none to about one binade, evenly in the logarithm."""
-    steps = np.exp2(random.uniform(-1, form.precision, magnitudes.size)).astype(np.int64)
+def _near(form: FloatFormat, random: Generator, magnitudes: Array, bits: int) -> Array:
+    """Bit patterns a little off: by less than 2**bits, evenly in the logarithm."""
+    steps = np.exp2(random.uniform(-1, bits, magnitudes.size)).astype(np.int64)
     moved = magnitudes.astype(np.int64) + steps * random.choice([-1, 1], magnitudes.size)
     return np.asarray(np.clip(moved, 0, int(form.bits(form.greatest))), form.unsigned)
 
@@ -77,7 +81,7 @@ def _mixed(subject: Subject, random: Generator, rows: int) -> Batch:
     batch = []
     for column in range(len(subject.operands)):
         ordinary = random.integers(low, high, 2 * eighth, form.unsigned)
-        near_one = _near(form, random, form.bits(np.ones(eighth)))
+        near_one = _near(form, random, form.bits(np.ones(eighth)), form.precision)
         values = np.concatenate([
             whole_range(form, random, rows - 3 * eighth),
             _signed(form, random, np.concatenate([ordinary, near_one])),
@@ -92,8 +96,9 @@ def _mixed(subject: Subject, random: Generator, rows: int) -> Batch:
     return batch
 
 
-def _move_to_edges(subject: Subject, random: Generator, batch: Batch) -> None:
-    """In each row, bisect one operand until one result is about to overflow or underflow."""
+def _move_to_edges(subject: Subject, random: Generator, whole: Batch) -> None:
+    """Bisect one operand until one result is about to overflow or underflow, and scatter there."""
+    batch = [column[::_ROWS_AT_EACH_EDGE].copy() for column in whole]
     form, rows = subject.format, len(batch[0])
     moved = random.integers(len(batch), size=rows)
     watched = random.integers(len(subject.results), size=rows)
@@ -108,15 +113,20 @@ def _move_to_edges(subject: Subject, random: Generator, batch: Batch) -> None:
         results = np.stack(np.broadcast_arrays(*_wide_results(subject, with_size(magnitudes))))
         return np.asarray(abs(results[watched, np.arange(rows)]) > edge)
 
-    low, high = (form.bits(np.full(rows, end)) for end in (form.least, form.greatest))
+    low, high, one = (form.bits(np.full(rows, end)) for end in (form.least, form.greatest, 1))
+    # A result that is tiny at both ends of the range has its edges on either side of 1.
+    halved, upper = is_over(low) == is_over(high), random.random(rows) < 0.5
+    low, high = np.where(halved & upper, one, low), np.where(halved & ~upper, one, high)
     starts_over = is_over(low)
     crosses = starts_over != is_over(high)
     for _ in range(8 * form.dtype.itemsize if crosses.any() else 0):
         middle = low + (high - low) // 2
         same_side = is_over(middle) == starts_over
         low, high = np.where(same_side, middle, low), np.where(same_side, high, middle)
-    for old, new in zip(batch, with_size(_near(form, random, low)), strict=True):
-        old[crosses] = new[crosses]
+    for first in range(_ROWS_AT_EACH_EDGE):
+        scattered = _near(form, random, low, form.precision if first > 1 else 3)
+        for old, new in zip(whole, with_size(scattered), strict=True):
+            old[first::_ROWS_AT_EACH_EDGE][crosses] = new[crosses]
 
 
 def _wide_results(subject: Subject, batch: Batch) -> Sequence[Array]:

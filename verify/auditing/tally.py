@@ -1,14 +1,17 @@
 """The errors of one result column, gathered batch by batch in constant memory."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from ...runtime.tensors import Array
-from ..oracle.answers import CORRECTLY_ROUNDED, Answer
+from ..oracle.answers import CORRECTLY_ROUNDED
+from ..oracle.estimates import Estimate
 
 WORST_KEPT = 3
+_FEW_ULP = 4
 _BIN_SHIFT = 16
 """Errors are binned by the high half of their float32 bits: to within 1%."""
 
@@ -36,6 +39,7 @@ class Tally:
         self.lost = 0
         """Those of them that came out as 0, an infinity or NaN."""
         self.past_bound = 0
+        """With no bound, the rows that are off by over a quarter of their value and over 4 ULP."""
         self.wrong_zeros = 0
         self.worst: list[Finding] = []
         self._histogram = np.zeros(1 << 31 - _BIN_SHIFT, np.int64)
@@ -57,35 +61,50 @@ class Tally:
         return self.lost / max(self.fitting, 1)
 
     @property
+    def bounded(self) -> bool:
+        """Whether there is a bound in ULP."""
+        return self.bound is not None and self.bound < math.inf
+
+    @property
     def passed(self) -> bool:
         """Whether all are within the bound. Correct rounding includes the sign of zero."""
         signed = self.bound is not None and self.bound <= CORRECTLY_ROUNDED
         return not (self.past_bound or (signed and self.wrong_zeros))
 
+    def threshold(self, margin: float) -> float:
+        """An error under which a row changes neither the verdict nor the worst rows.
+
+        That is so even if the error is itself known only to within `margin`.
+        """
+        bound = math.inf if self.bound is None else self.bound
+        return max(0, min(self._least_kept + margin, bound - margin, _FEW_ULP))
+
+    @property
+    def _least_kept(self) -> float:
+        return self.worst[-1].ulp if len(self.worst) == WORST_KEPT else 0
+
     def add(
-        self,
-        operands: Mapping[str, Array],
-        results: Array,
-        errors: Array,
-        answer: Answer,
-        judged: Array,
-    ) -> None:
-        """Count the rows in `judged`. The errors of the others must be zero."""
-        fits = answer.fits & judged
-        self.judged += int(np.count_nonzero(judged))
-        self.fitting += int(np.count_nonzero(fits))
-        self.lost += int(np.count_nonzero(fits & ((results == 0) | ~np.isfinite(results))))
-        self.wrong_zeros += int(np.count_nonzero(answer.wrong_zeros(results) & judged))
-        if self.bound is not None:
-            self.past_bound += int(np.count_nonzero(errors > self.bound))
-        counts = np.bincount(errors[fits].astype(np.float32).view(np.int32) >> _BIN_SHIFT)
+        self, operands: Mapping[str, Array], results: Array, estimate: Estimate, weights: Array
+    ) -> Array:
+        """Count each row as often as its weight, which may be 0, and return the errors."""
+        errors = estimate.measure(results, self.bound, self._least_kept, WORST_KEPT, weights > 0)
+        answer = estimate.answer()
+        fits = answer.fits & (weights > 0)
+        self.judged += int(weights.sum())
+        self.fitting += int(weights[fits].sum())
+        self.lost += int(weights[fits & ((results == 0) | ~np.isfinite(results))].sum())
+        self.wrong_zeros += int(weights[answer.wrong_zeros(results) & ~estimate.open].sum())
+        past = errors > self.bound if self.bounded else answer.far_from(results, _FEW_ULP)
+        self.past_bound += int(weights[past].sum())
+        bins = errors[fits].astype(np.float32).view(np.int32) >> _BIN_SHIFT
+        counts = np.bincount(bins, weights[fits]).astype(np.int64)
         self._histogram[: counts.size] += counts
 
-        full = len(self.worst) == WORST_KEPT
-        rows = np.flatnonzero(errors > (self.worst[-1].ulp if full else 0))
+        rows = np.flatnonzero(errors > self._least_kept)
         # Among infinite errors, one where the exact value fits tells more than a special value.
         for row in rows[np.lexsort((~fits[rows], -errors[rows]))[:WORST_KEPT]]:
             values = {name: float(column[row]) for name, column in operands.items()}
             found = float(results[row]), float(answer.rounded[row])
             self.worst.append(Finding(float(errors[row]), values, *found))
         self.worst = sorted(self.worst, key=lambda finding: -finding.ulp)[:WORST_KEPT]
+        return errors

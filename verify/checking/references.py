@@ -8,7 +8,8 @@ import numpy as np
 from ...registry.dtypes import FLOATS
 from ...registry.masks import bits
 from ...runtime.tensors import Array
-from ..oracle.answers import exact_answers
+from ..oracle.evaluating import exact_answers
+from ..oracle.plain import PLAIN
 from .cases import Case, Results
 from .comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
 
@@ -77,7 +78,7 @@ def _evaluate(case: Case) -> Any:
     specs = (*case.call.inputs, *case.call.outputs)
     exact = dtypes and not any(spec and spec.dtype in FLOATS for spec in specs)
     slots = _read_slots(case, dtypes[0] if exact else np.float64)
-    return case.command.reference(np, slots, **case.call.params)
+    return case.command.reference(PLAIN, slots, **case.call.params)
 
 
 def _within_bounds(case: Case, results: Results) -> bool:

@@ -1,71 +1,116 @@
-"""Wider floats that carry a bound on their own error, and so prove when they are enough."""
+"""Answers from intervals, which mpmath settles in the rows where that makes a difference."""
 
-from functools import cached_property
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...runtime.tensors import Array
-from .operands import COMPARISONS, SIGN_CHANGES, SMOOTH, Operand
+from ..formats import FloatFormat
+from .answers import CORRECTLY_ROUNDED, Answer
+from .exact import Context, split
+from .intervals import Interval
+from .multiprecision import FULL, QUICK
 
-LIBRARY_ULP = 4
-"""What NumPy's exp, log and the like may be off by in the wide type. They are under 1 or near."""
+RESOLUTION = 2.0**-7
+"""In ULP. An error that is reported is measured at least this closely."""
 
-_FIRST_ORDER = 2.0**-20
-"""Errors are propagated to first order. Past this size, they count as unknown."""
-
-
-def wide_type(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
-    """The type of the estimates. Where long double is double, float64 is all left to mpmath."""
-    return np.longdouble if dtype.itemsize == 8 else np.float64
-
-
-class Estimate(Operand):
-    """Values, and a bound on their relative error: infinite or NaN where none is known.
-
-    The bound leaves out an overflow or underflow of the last operation, which the narrower
-    type shares. It is a scalar for as long as it can be.
-    """
-
-    def __init__(self, value: Array, error: Any = 0.0) -> None:
-        self.value = value
-        self.error = error
-        self.is_exact = np.ndim(error) == 0 and error == 0
-
-    def of(self, value: Any) -> "Estimate":
-        return Estimate(np.asarray(value, self.value.dtype))
-
-    @cached_property
-    def carried(self) -> Any:
-        """The bound when these values go into another operation."""
-        if self.is_exact:
-            return 0.0
-        info, size = np.finfo(self.value.dtype), abs(self.value)
-        known = (size >= info.smallest_normal) & (size <= info.max) & (self.error < _FIRST_ORDER)
-        return np.where(known | (self.error == 0), self.error, np.inf)
-
-    def apply(self, name: str, *operands: "Estimate") -> "Estimate":
-        value = getattr(np, name)(*(operand.value for operand in operands))
-        first, last = operands[0], operands[-1]
-        exact = first.is_exact and last.is_exact
-        eps = float(np.finfo(self.value.dtype).eps)
-        if name in SIGN_CHANGES:
-            return Estimate(value, first.error)
-        if name == "where":
-            chosen = np.where(first.value, operands[1].error, last.error)
-            return Estimate(value, np.where(first.carried < 1, chosen, np.inf))
-        if name in SMOOTH:
-            inherited = 0.0 if exact else _magnified(name, first, value)
-            return Estimate(value, inherited + LIBRARY_ULP * eps)
-        if name in ("multiply", "divide") or (exact and name not in COMPARISONS):
-            return Estimate(value, first.carried + last.carried + eps)
-        slack = 0.0 if exact else sum(abs(x.value) * x.carried for x in operands if not x.is_exact)
-        if name in COMPARISONS:
-            decided = (slack == 0) | (abs(first.value - last.value) > 2 * slack)
-            return Estimate(value.astype(self.value.dtype), np.where(decided, 0.0, np.inf))
-        return Estimate(value, slack / abs(value) + eps)
+_FEW_BITS_LOST = 2.0**20
+"""A slack under which the quick precision is ample."""
+_NEARLY_A_TIE = CORRECTLY_ROUNDED - 2.0**-40
+_VAGUE = 64
+"""A slack past which a row is settled whatever its error."""
 
 
-def _magnified(name: str, argument: Estimate, result: Array) -> Any:
-    error = abs(SMOOTH[name](argument.value, result)) * argument.carried
-    return np.where(error < _FIRST_ORDER, 2 * error, np.inf)
+class Estimate:
+    """The exact values of one output, each known to within its `slack` in ULP."""
+
+    def __init__(
+        self,
+        interval: Interval,
+        form: FloatFormat,
+        count: int,
+        exact: Callable[[Context, Array], Array] | None = None,
+    ) -> None:
+        self.format, self._exact = form, exact
+        low, high = (np.broadcast_to(end, (count,)) for end in (interval.low, interval.high))
+        exponent = form.last_place(np.minimum(abs(low), abs(high)))
+        # From here on, the values are in ULP.
+        low, high = np.ldexp(low, -exponent), np.ldexp(high, -exponent)
+        top = 2.0**form.precision
+        settled = (low >= top) | (high <= -top) | ~(low < high)
+        middle = np.where(settled, np.where(high < 0, high, low), (low + high) / 2)
+        units = np.rint(middle)
+        slack = np.where(settled, 0, (high - low) / 2).astype(np.float64)
+        rest = (middle - units).astype(np.float64)
+        # What may be a value of the type is taken to be one, so that an exact kernel has no error.
+        rest[~(abs(rest) > np.minimum(slack, RESOLUTION))] = 0
+        self._parts = units.astype(np.float64), rest, exponent
+        self.slack = np.where(interval.doubt, np.inf, slack)
+        self.open = (abs(rest) + self.slack >= CORRECTLY_ROUNDED) & (self.slack > 0)
+        """Where the nearest value of the type is not known, or the sign of a zero."""
+        self.open |= interval.straddles
+        self._at_power_of_two = (abs(self._parts[0]) == top) & (rest == 0) & (slack > 0)
+
+    @property
+    def undefined(self) -> Array:
+        """Where the function has no value."""
+        self._settle(self.slack == np.inf)
+        return np.isnan(self._parts[0])
+
+    def answer(self, rows: Any = slice(None)) -> Answer:
+        """What is known so far."""
+        return Answer(self.format, *(part[rows] for part in self._parts))
+
+    def settled(self) -> Answer:
+        """The answer, once the rounding of each row is proved."""
+        self._settle(self.open | (self.slack > RESOLUTION))
+        return self.answer()
+
+    def measure(
+        self,
+        results: Array,
+        bound: float | None,
+        worst: float = math.inf,
+        kept: int = 1,
+        where: Any = True,
+    ) -> Array:
+        """The error of each result, settled only where it matters.
+
+        That is where it may be on either side of `bound`, or be over `worst` and among the `kept`
+        greatest. Outside `where`, the errors are 0.
+        """
+        errors = np.where(where, self.answer().ulp_error(results), 0)
+        finite = np.isfinite(errors)
+        # Just above a power of two, 1 ULP is twice what it is just below.
+        slack = self.slack + np.where(self._at_power_of_two & finite, errors / 2, 0)
+        rows = (self.slack > _VAGUE) | (self.open & ~finite)
+        if bound is not None:
+            rows |= (abs(errors - bound) < slack) | (self.open & (bound <= CORRECTLY_ROUNDED))
+        least = np.sort((errors - slack)[(errors > worst) & ~rows])[-kept:]
+        worst = max(worst, least[0]) if least.size == kept else worst
+        rows |= (errors + slack > worst + RESOLUTION) & (slack > RESOLUTION)
+        rows |= (errors > worst) & self.open
+        rows &= where
+        if rows.any():
+            self._settle(rows)
+            errors[rows] = self.answer(rows).ulp_error(results[rows])
+        return errors
+
+    def _settle(self, where: Array) -> None:
+        if not where.any():
+            return
+        units, rest, _ = self._parts
+        quick = where & (self.slack < _FEW_BITS_LOST)
+        self._evaluate(QUICK, np.flatnonzero(quick))
+        ties_and_zeros = (abs(rest) > _NEARLY_A_TIE) | (units == 0)
+        self._evaluate(FULL, np.flatnonzero(where & (~quick | ties_and_zeros)))
+        self.slack[where], self.open[where], self._at_power_of_two[where] = 0, False, False
+
+    def _evaluate(self, context: Context, rows: Array) -> None:
+        if rows.size:
+            assert self._exact
+            found = zip(*(split(x, self.format) for x in self._exact(context, rows)), strict=True)
+            for part, values in zip(self._parts, found, strict=True):
+                part[rows] = values
