@@ -1,21 +1,24 @@
 """Traces a command's body, for its specs and for the kernel that runs it."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, cast
+from weakref import WeakSet
+
+import numpy as np
 
 from ..registry.calls import Call
-from ..registry.command import Body
-from ..registry.masks import bits
+from ..registry.command import Body, Command
 from ..registry.specs import TensorSpec
-from ..runtime.cpu.copying import copy_into
-from ..runtime.cpu.levels import CPU
 from ..runtime.kernels import Kernel
-from ..runtime.runners import PythonRunner, Runner
+from ..runtime.runners import OutdatedError, Runner
+from .compiling import runner_of
 from .graph import Graph
+from .guarded import GuardedRunner
 from .inlining import call_body, fitted
 from .nodes import ABSENT, Computation, Value
-from .program import Program
 from .symbols import Symbol
+from .tracing.numbers import Numbers, TracedNumber, numbers_of
 
 Specs = Sequence[TensorSpec | None]
 
@@ -41,36 +44,89 @@ def specs_of_body(body: Body, inputs: Specs, outputs: Specs, params: Mapping[str
 
 def trace_body(call: Call, reads: int) -> Computation:
     """A call as the nodes of its body. Inputs and outputs are named by their slots' numbers."""
+    return _trace(Graph(), call, reads, call.params)
+
+
+def _trace(graph: Graph, call: Call, reads: int, params: Mapping[str, Any]) -> Computation:
     assert call.command.body
-    graph = Graph()
     inputs = declare_inputs(graph, call.inputs, reads)
-    results = call_body(graph, call.command.body, inputs, call.outputs, call.params)
-    made = fitted(graph, call.command, results, call.outputs)
-    return graph.computation(
-        {str(i): Symbol(graph, value) for i, value in enumerate(made) if value}
-    )
-
-
-class _Runner(PythonRunner):
-    pass
+    results = call_body(graph, call.command.body, inputs, call.outputs, params)
+    made = enumerate(fitted(graph, call.command, results, call.outputs))
+    return graph.computation({str(slot): Symbol(graph, value) for slot, value in made if value})
 
 
 class BodyKernel(Kernel):
-    """Runs any command that has a body, as a compiled program."""
+    """Runs any command that has a body, as a compiled program.
+
+    Float parameters are traced, so one program serves all their values. If the body needs a
+    value, or takes both sides of a branch on one, each value gets a program of its own.
+    """
 
     weak_numbers = True
 
+    def __init__(self) -> None:
+        self._branching: WeakSet[Command] = WeakSet()
+
     def prepare(self, call: Call, reads: int) -> Runner:
-        program = Program(trace_body(call, reads))
-        slots = [slot for slot in bits(reads) if call.inputs[slot]]
-
-        def run(inputs: Any, outputs: Any) -> None:
-            for name, result in program(**{str(slot): inputs[slot] for slot in slots}).items():
-                copy_into(outputs[int(name)], result, CPU)
-
-        runner = _Runner(run, len(call.inputs), len(call.outputs), {})
-        runner.by_value = bool(call.command.number_params)
+        command = call.command
+        names = command.number_params
+        floats = {i: name for i, name in enumerate(names) if isinstance(call.params[name], float)}
+        if floats and command not in self._branching:
+            graph = Graph()
+            traced = {
+                name: TracedNumber.argument(graph, index, call.params[name])
+                for index, name in floats.items()
+            }
+            try:
+                computation = _trace(graph, call, reads, {**call.params, **traced})
+            except Exception:  # tensor-auto has run it on plain numbers, so it needs those
+                self._branching.add(command)
+            else:
+                if all(type(value) is bool for _, value in numbers_of(graph).pinned):
+                    return self._runner(call, computation, numbers_of(graph))
+        runner = self._runner(call, trace_body(call, reads), Numbers())
+        runner.by_value = bool(floats)
         return runner
+
+    def reuse_test(self, call: Call, runner: Any) -> Callable[[int, int], bool]:
+        return cast("Callable[[int, int], bool]", runner.may_reuse)
+
+    def _runner(self, call: Call, computation: Computation, numbers: Numbers) -> Runner:
+        """The program takes the slots, then the parameters, then what is computed from those."""
+        slot_count = len(call.inputs)
+        input_count = slot_count + len(call.command.number_params)
+        computed: list[TracedNumber] = []
+        positions = []
+        for name in computation.inputs:
+            number = numbers.inputs.get(name)
+            if number is None:
+                positions.append(int(name))
+            elif number.function is None:
+                positions.append(slot_count + number.operands)
+            else:
+                positions.append(input_count + len(computed))
+                computed.append(number)
+        runner = runner_of(computation, positions, list(map(int, computation.outputs)))
+        compute = None
+        if computed or numbers.pinned:
+            compute = partial(self._compute, call.command, computed, numbers.pinned)
+        if compute is None:
+            return runner
+        return GuardedRunner(runner, slot_count, input_count, compute, None)
+
+    def _compute(
+        self,
+        command: Command,
+        numbers: Sequence[TracedNumber],
+        pinned: Sequence[tuple[TracedNumber, Any]],
+        parameters: Sequence[Any],
+    ) -> tuple[Any, ...]:
+        arguments = [None if array is None else array.item() for array in parameters]
+        if any(number.evaluate(arguments) != value for number, value in pinned):
+            self._branching.add(command)
+            raise OutdatedError
+        values = (number.evaluate(arguments) for number in numbers)
+        return tuple(np.asarray(value) if type(value) is bool else value for value in values)
 
 
 kernel = BodyKernel()

@@ -10,7 +10,7 @@ from typing import Any, Literal, overload
 
 from ..registry.backends import BODY_KERNEL
 from ..registry.catalog import BUILTIN, registry_for
-from ..registry.command import Command
+from ..registry.command import Body, Command
 from ..registry.declare import register_backend, register_command
 from ..registry.dtypes import DTYPES, NUMBERS
 from ..registry.errors import ArgumentError, Error, RegistrationError
@@ -27,7 +27,7 @@ from .definition import (
     params_of,
     slots_of,
 )
-from .derivatives import Rules, derived_fields, register_derivative, rule_for, unused_name
+from .derivatives import BodyReference, BodySpecs, Rules, register_derivative, rule_for, unused_name
 
 
 @overload
@@ -60,6 +60,8 @@ def define(
         return partial(define, derivative=derivative, rule=rule, stabilize=stabilize, **fields)
     if not callable(function) or not hasattr(function, "__name__"):
         raise ArgumentError(f"define takes a function, not {type(function).__name__}")
+    options = {name: value for name, value in fields.items() if name != "registry"}
+    options |= {"rule": rule, "stabilize": stabilize, "derivative": derivative and None}
     is_builtin = registry_for(function.__module__) is BUILTIN
     try:
         inputs = Slots.parse(fields.pop("inputs", None) or slots_of(function))
@@ -68,20 +70,19 @@ def define(
         raise RegistrationError(f"{function.__name__}, declared at {caller()}: {error}") from None
     # nnc's own definitions are the stable forms, and may be written with the idioms themselves.
     stabilize = not is_builtin if stabilize is None else stabilize
-    body = Definition(function, inputs, stabilize, is_builtin)
+    body = Definition(function, inputs, stabilize, is_builtin, options)
 
     count, elementwise = 1, False
     if not is_builtin:
         count, elementwise = hook("survey of a definition")(body, params, fields.get("example"))
     elementwise = fields.get("elementwise", elementwise)
+    taken = [*map(_stem, inputs.declared), *params]
+    outputs = Slots.parse(fields.get("outputs") or _output_names(function, count, taken))
     derived = {
-        "inputs": inputs.declared,
-        "outputs": _output_names(function, count, [*map(_stem, inputs.declared), *params]),
         "params": params,
         "dtypes": NUMBERS if is_builtin else DTYPES,
-        "elementwise": elementwise,
         "flags": Flags.INPLACE if elementwise and "inplace" not in fields else Flags.NONE,
-        **derived_fields(body),
+        **_fields_from(body, inputs, outputs, elementwise, is_builtin),
     }
     command = register_command(**derived | fields)(_declaration(function, rule))
     register_backend(command, "cpu")(BODY_KERNEL)
@@ -91,6 +92,20 @@ def define(
         declare = partial(_declare_backward, command, body)
         command.registry.add_later(f"{command.stem}_backward", declare)
     return command
+
+
+def _fields_from(
+    body: Body, inputs: Slots, outputs: Slots, elementwise: bool, is_builtin: bool
+) -> dict[str, Any]:
+    """The arguments of `register_command` that any body gives."""
+    return {
+        "inputs": inputs.declared,
+        "outputs": outputs.declared,
+        "elementwise": elementwise,
+        "body": body,
+        "tensor_auto": BodySpecs(body),
+        "reference": None if is_builtin else BodyReference(body, inputs, outputs, elementwise),
+    }
 
 
 def _stem(word: str) -> str:
@@ -130,6 +145,7 @@ def _declare_backward(forward: Command, definition: Definition) -> None:
         for index, word in enumerate(results)
     ]
     inputs = Slots.parse([*seeds, *operands, *(word.rstrip("?") for word in results)])
+    outputs = Slots.parse([f"d{word.rstrip('?')}" for word in operands])
     body = TracedGradients(definition, forward.elementwise)
     without = {*words(forward.no_gradient), *forward.indices}
     differentiable = [word for word in operands if not {word, _stem(word)} & without]
@@ -153,17 +169,14 @@ def _declare_backward(forward: Command, definition: Definition) -> None:
     declaration.__doc__ = f"The gradients of {forward.stem}, from its body."
     backward = register_command(
         name=f"{forward.stem}_backward",
-        inputs=inputs.declared,
-        outputs=[f"d{word.rstrip('?')}" for word in operands],
         reads={
             f"d{word.rstrip('?')}": " | ".join(" ".join(seeds + choice) for choice in reads[word])
             for word in differentiable
         },
         indices=dict.fromkeys(forward.indices, _stem(seeds[0])),
         dtypes=forward.dtypes,
-        elementwise=forward.elementwise,
         registry=forward.registry,
         replace=True,
-        **derived_fields(body),
+        **_fields_from(body, inputs, outputs, forward.elementwise, definition.is_builtin),
     )(declaration)
     register_backend(backward, "cpu")(BODY_KERNEL)

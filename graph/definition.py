@@ -3,7 +3,7 @@
 import inspect
 import types
 import typing
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from inspect import Parameter
@@ -30,7 +30,8 @@ class Definition:
     stabilize: bool
     """Whether the idioms in it are replaced."""
     is_builtin: bool
-    """A user's function gets Python numbers as it would without nnc. nnc's own gets symbols."""
+    options: Mapping[str, Any]
+    """The arguments of `define`, from which a copy can be made in another registry."""
 
     def __call__(self, inputs: Sequence[Any], outputs: Sequence[Any], **params: Any) -> list[Any]:
         """A result, or None, for each of `outputs`."""

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from ..registry.backends import BODY_KERNEL
-from ..registry.catalog import builtin
+from ..registry.catalog import BUILTIN, builtin
 from ..registry.command import Body, Command
 from ..registry.declare import register_backend, register_command
 from ..registry.dtypes import FLOATS
@@ -72,6 +72,11 @@ def register_derivative(
     if not forward.elementwise:
         derived["tensor_auto"] = BodySpecs(derivative.body)
 
+    if forward.registry is not BUILTIN:
+        slots = derivative.inputs, derivative.outputs
+        derived["reference"] = BodyReference(derivative.body, *slots, forward.elementwise)
+    derivative.declared = rules, {"masks": masks, "doc": doc, **fields}
+
     def declaration() -> Rule:
         return masks or derivative.masks()
 
@@ -86,9 +91,18 @@ def register_derivative(
     return backward
 
 
-def derived_fields(body: Body) -> dict[str, Any]:
-    """The arguments of `register_command` that follow from tracing a body."""
-    return {"body": body, "tensor_auto": BodySpecs(body)}
+@attrs.frozen
+class BodyReference:
+    """The exact function of a body. Built-in commands state their own, as a second opinion."""
+
+    body: Body
+    inputs: Slots
+    outputs: Slots
+    elementwise: bool
+
+    def __call__(self, xp: Any, slots: Sequence[Any], /, **params: Any) -> Any:
+        """The outputs, in the arithmetic of `xp`."""
+        return hook("reference of a body")(self, xp, slots, params)
 
 
 @attrs.frozen
@@ -134,6 +148,8 @@ class Derivative:
 
     def __init__(self, forward: Command, rules: Rules) -> None:
         self.forward = forward
+        self.declared: tuple[Rules, dict[str, Any]] = rules, {}
+        """The arguments of `register_derivative`, from which a copy can be made."""
         operands, results = forward.inputs.declared, forward.outputs.declared
         seeds = [f"g_{word}" for word in results]
         seeds[0] = "g" + results[0][len(_stem(results[0])) :]

@@ -101,7 +101,7 @@ def is_inlined(command: Command) -> bool:
         return False
     if command.onnx or command.no_gradient or command.reads.choices:
         return False
-    backward = command.registry.declared(command.backward_name or "", derive=False)
+    backward = command.registry.backward_of(command, derive=False)
     return backward is None or isinstance(backward.body, TracedGradients)
 
 

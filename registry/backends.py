@@ -1,11 +1,13 @@
 """The implementations of a command."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
 
 from .errors import BackendError
+from .hooks import hook
 from .places import Place
 
 BODY_KERNEL = "nnc.graph.bodies:kernel"
@@ -24,9 +26,15 @@ class Backend:
     """The kernel, or `"module:attribute"` to import it from on first use."""
     priority: int
     origin: Place
+    broadcast: bool = False
+    """Whether nnc broadcasts the kernel's slots, and sums its gradients."""
 
     def load(self) -> Any:
         """The kernel."""
+        kernel = self._resolved()
+        return partial(hook("run a broadcast kernel"), kernel) if self.broadcast else kernel
+
+    def _resolved(self) -> Any:
         if not isinstance(self.source, str):
             return self.source
         from pkgutil import resolve_name  # slow to import, and validation never needs it

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .backends import Backend
 from .command import Command
@@ -30,6 +31,8 @@ class Registry:
         self._commands: dict[str, Command] = {}
         self._aliases: dict[str, str] = {}
         self._deferred: dict[str, Callable[[], object]] = {}
+        self._replaced: WeakKeyDictionary[Command, Command | None] = WeakKeyDictionary()
+        """The backward command that was derived for each record that has since been replaced."""
 
     def add(self, command: Command, replace: bool = False) -> None:
         """Store a record. One that replaces another starts with no backends."""
@@ -39,6 +42,10 @@ class Registry:
                 f"{command.name} is declared at {taken.origin} and again at {command.origin}; "
                 "pass replace=True to replace it"
             )
+        if taken and taken.backward_name:
+            backward = self._commands.get(taken.backward_name)
+            if backward.body if backward else taken.body:
+                self._replaced[taken] = backward
         self._commands[command.name] = command
         self._deferred.pop(command.name, None)
         self._aliases.update(dict.fromkeys(command.aliases, command.stem))
@@ -78,9 +85,13 @@ class Registry:
                 return command
         return None
 
-    def backward_of(self, command: Command) -> Command | None:
+    def backward_of(self, command: Command, *, derive: bool = True) -> Command | None:
         """The command that computes the gradients of one of this registry's."""
-        return self.find(command.backward_name) if command.backward_name else None
+        if command in self._replaced:
+            return self._replaced[command]
+        if not (derive and command.backward_name):
+            return self._commands.get(command.backward_name or "")
+        return self.find(command.backward_name)
 
     def get(self, name: str) -> Command:
         """As `find`, but an unknown name is refused with a suggestion."""
@@ -124,8 +135,8 @@ class BuiltinRegistry(Registry):
                 return command
         return None
 
-    def backward_of(self, command: Command) -> Command | None:
-        return self.declared(command.backward_name) if command.backward_name else None
+    def backward_of(self, command: Command, *, derive: bool = True) -> Command | None:
+        return self.declared(command.backward_name or "", derive=derive)
 
     def commands(self) -> list[Command]:
         for family in self.families:

@@ -51,8 +51,11 @@ class Home(Protocol):
     def loaded(self) -> list["Command"]:
         """The commands that have been declared there so far."""
 
-    def backward_of(self, command: "Command") -> "Command | None":
+    def backward_of(self, command: "Command", *, derive: bool = True) -> "Command | None":
         """The command that computes the gradients of one of them."""
+
+    def add_later(self, name: str, declare: Callable[[], object]) -> None:
+        """Have `declare` add a command when it is first asked for."""
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)
@@ -194,7 +197,7 @@ class Command:
             call = resolve(self, inputs, outputs, params)
         except Error as error:
             raise self.blame(error) from None
-        if key:
+        if key and not (self.body and self.runs_by_body):  # what a body closes over may change
             self._calls.keep(key, call)
         return call
 

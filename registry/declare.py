@@ -178,6 +178,7 @@ def register_backend(
     device: str = "cpu",
     dtypes: Iterable[Any] = DTYPES,
     priority: int = 0,
+    broadcast: bool = False,
     replace: bool = False,
 ) -> Callable[[Kernel], Kernel]:
     """Register a kernel for a command. The decorator returns the kernel unchanged.
@@ -186,11 +187,16 @@ def register_backend(
     Absent slots are None. An input that is not read may be a `TensorSpec`. Apply the decorator to
     `"module:attribute"` to import the kernel on first use. Of the backends that take a call's
     `dtypes`, the one with the highest `priority` runs it.
+
+    With `broadcast`, the kernel of an element-wise command gets every slot in one shape, and nnc
+    sums each gradient down to its own.
     """
     record, origin = get_command(command), caller()
+    if broadcast and not record.elementwise:
+        raise RegistrationError(f"{record.name}: broadcast=True needs elementwise=True")
 
     def declare(kernel: Kernel) -> Kernel:
-        backend = Backend(name, device, _as_dtypes(dtypes), kernel, priority, origin)
+        backend = Backend(name, device, _as_dtypes(dtypes), kernel, priority, origin, broadcast)
         add_backend(record, backend, replace)
         return kernel
 

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from .catalog import BUILTIN, DEFAULT, builtin
 from .command import Command
 from .errors import ArgumentError
+from .hooks import hook
 
 _START = os.urandom(8)
 _tokens: WeakKeyDictionary[Command, bytes] = WeakKeyDictionary()
@@ -23,6 +24,8 @@ def _process() -> bytes:
 def _reduce(command: Command) -> tuple[Any, ...]:
     if command.registry is BUILTIN:
         return builtin, (command.name,)
+    if command.body and (by_value := hook("pickle a definition")(command)):
+        return tuple(by_value)
     module, attribute = command.declared_as
     name = command.name if command.registry is DEFAULT else None
     if _declared(module, attribute, name) is not command:

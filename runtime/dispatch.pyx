@@ -24,6 +24,7 @@ from ..registry.specs import TensorSpec
 from . import operands as conversions
 from .functions import describe_function, narrowest_outputs
 from .prepare import prepare
+from .runners import OutdatedError
 
 cnp.import_array()
 
@@ -91,6 +92,7 @@ cdef class Dispatcher:
     cdef Py_ssize_t input_limit
     cdef dict number_params
     cdef Kind latest
+    cdef uintptr_t edition  # a part of each key, so that a new one leaves the earlier kinds behind
 
     def __cinit__(self, command):
         self.command = command
@@ -131,6 +133,9 @@ cdef class Dispatcher:
             raise self.command.blame(error)
         except MemoryError as error:
             raise self.command.blame(OutOfMemoryError(str(error) or "out of memory")) from None
+        except OutdatedError:
+            self.latest, self.edition = None, self.edition + 1
+        return self.call(inputs, count, outputs, backend, params, as_function)
 
     cdef tuple numbers_in(self, dict params):
         """The value of each number parameter. One that is bad is left for the general path."""
@@ -164,7 +169,7 @@ cdef class Dispatcher:
         try:
             results = prepared.run(arguments.inputs, items_of(outputs))
         except BaseException as error:
-            if not isinstance(error, Error):  # a refusal comes before anything is written
+            if not isinstance(error, (Error, OutdatedError)):  # a refusal comes before anything is written
                 conversions.report_writes(given)
             raise
         conversions.report_writes(given)
@@ -213,7 +218,7 @@ cdef class Dispatcher:
         return prepared
 
     cdef inline object key(self, Signature* signature, Py_ssize_t length):
-        return hash_of(signature, length) ^ <uintptr_t><PyObject*>self
+        return hash_of(signature, length) ^ (<uintptr_t><PyObject*>self + self.edition)
 
     cdef Kind find(self, Signature* signature, Py_ssize_t without_sizes):
         cdef PyObject* found = NULL

@@ -1,7 +1,7 @@
 """Kernels that make their decisions once for each kind of call."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from ..registry.calls import Call
@@ -26,6 +26,11 @@ class Kernel:
     def reusable_inputs(self, call: Call, output: int) -> int:
         """The inputs whose very tensor the runner can take as this output."""
         return call.command.reusable_inputs(output, call.arity)
+
+    def reuse_test(self, call: Call, runner: Runner) -> Callable[[int, int], bool]:
+        """The same for a runner that it prepared, as `(output slot, input slot) -> bool`."""
+        reusable = cache(partial(self.reusable_inputs, call))
+        return lambda output, slot: bool(reusable(output) >> slot & 1)
 
 
 class Builds:

@@ -1,7 +1,7 @@
 """The general path from a call to a `Prepared`. Every refusal of a call starts here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,10 +93,7 @@ def prepare(
         results = command.outputs.spread(range(len(given)), call.arity)
     any_sizes = broadcasts and _has_full_outputs(call)
 
-    reusable = cache(partial(kernel.reusable_inputs, call))
-
-    def may_reuse(output: int, slot: int) -> bool:
-        return bool(reusable(output) >> slot & 1)
+    may_reuse = kernel.reuse_test(call, runner)
 
     def separate(arrays: list[Any], written: Sequence[Any]) -> None:
         coincide = Flags.PASSTHROUGH in command.flags

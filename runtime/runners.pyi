@@ -1,6 +1,10 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+class OutdatedError(Exception): ...
+
+def check_returned(returned: Any, outputs: tuple[Any, ...]) -> None: ...
+
 class Runner:
     shape_free: bool
     broadcasts: bool

@@ -6,6 +6,10 @@ from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from ..registry.errors import BackendError
 
 
+class OutdatedError(Exception):
+    """A runner no longer holds, and has written nothing. The call must be prepared again."""
+
+
 cdef class Runner:
     """Writes one call's outputs. It checks nothing: the arrays must be those it was made for.
 
@@ -40,11 +44,11 @@ cdef class PythonRunner(Runner):
         arguments = tuple_of(inputs, self.input_count), tuple_of(outputs, self.output_count)
         returned = self.kernel(*arguments, **self.params)
         if returned is not None:
-            _check_returned(returned, arguments[1])
+            check_returned(returned, arguments[1])
         return 0
 
 
-cdef _check_returned(returned, tuple outputs):
+cpdef check_returned(returned, tuple outputs):
     """A kernel that returns a new array has left its outputs unwritten."""
     written = {id(output) for output in outputs}
     for value in returned if isinstance(returned, (list, tuple)) else (returned,):

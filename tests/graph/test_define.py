@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import math
+import pickle
+import subprocess
+import sys
 from functools import partial
+from itertools import count
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -63,7 +68,8 @@ def test_tensor_auto_follows_the_body_on_names(define):
 
     specs = [TensorSpec(("n", 3), "float32"), TensorSpec((3,), "float64")]
     assert weighted_rows.tensor_auto(specs) == (TensorSpec(("n",), "float64"),)
-    assert not weighted_rows.elementwise and not weighted_rows.flags
+    assert not weighted_rows.elementwise
+    assert not weighted_rows.flags
     with pytest.raises(nnc.ShapeError, match="weighted_rows_forward: ewprod_forward: input x1"):
         weighted_rows(np.ones((2, 3)), np.ones(2))
 
@@ -109,7 +115,8 @@ def test_only_what_is_element_wise_in_every_variant_is_called_so(define):
     for function in (squares, by_name, lambda x: x / x.shape[0], lambda x: x * weights):
         assert not define(function, name="other", replace=True).elementwise
     plain = define(lambda x, y=None: x * x if y is None else x * y, name="plain")
-    assert plain.elementwise and plain.flags == nnc.Flags.INPLACE
+    assert plain.elementwise
+    assert plain.flags == nnc.Flags.INPLACE
 
 
 def test_masks_and_reads_come_from_the_traced_gradient(define):
@@ -131,7 +138,8 @@ def test_masks_and_reads_come_from_the_traced_gradient(define):
         "g, a, b",
         "g, offset",
     ]
-    assert ratio.backward.bitmask(0b00101, 0b001) and not ratio.backward.bitmask(0b00101, 0b010)
+    assert ratio.backward.bitmask(0b00101, 0b001)
+    assert not ratio.backward.bitmask(0b00101, 0b010)
     assert not ratio.backward.bitmask(0b00111, 0b100)
 
     g, spec = np.float32([1, 2]), TensorSpec((1,), "float32")
@@ -177,7 +185,8 @@ def test_the_result_is_right_however_it_overlaps_the_inputs(define):
     square = define(lambda x, y: x * y + x, name="square")
     x = np.arange(40000.0).reshape(200, 200)
     expected = x * x.T + x
-    assert square(x, x.T, out=x) is x and np.array_equal(x, expected)
+    assert square(x, x.T, out=x) is x
+    assert np.array_equal(x, expected)
 
 
 def test_a_definition_is_inlined_and_differentiated_in_a_graph(define):
@@ -223,7 +232,8 @@ def test_a_derivative_may_be_given_or_left_out(define):
     def flat(x):
         return x * x
 
-    assert flat.backward is None and read_names(steep, "dx") == "g, x"
+    assert flat.backward is None
+    assert read_names(steep, "dx") == "g, x"
     graph = nnc.Graph()
     x = graph.input("x", (2,), "float64")
     y = steep(x)
@@ -250,3 +260,119 @@ def test_any_field_can_be_overridden(define):
     x = graph.input("x", (), "float32")
     with pytest.raises(nnc.GradientError, match="other_forward: input b has no gradient"):
         graph.gradients(product(x, x), x)
+
+
+def test_a_changing_float_parameter_traces_nothing_again(define):
+    traces = count()
+
+    @define
+    def decayed(x, *, rate: float = 0.1, step: float = 1):
+        next(traces)
+        if rate < 0:
+            raise nnc.ArgumentError("rate is negative")
+        return x * (1 - rate) ** step - rate
+
+    x = np.float32([1, 2])
+    decayed(x)
+    before = next(traces)
+    for step in range(1, 30):
+        expected = x * (1 - 1 / step) ** step - 1 / step
+        assert np.array_equal(decayed(x, rate=1 / step, step=step), expected)
+    assert next(traces) == before + 1
+    with pytest.raises(nnc.ArgumentError, match="rate is negative"):
+        decayed(x, rate=-1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, *, p=1.0: x * math.sqrt(abs(p)),
+        lambda x, *, p=1.0: x + p if p > 0 else x * p,
+        lambda x, *, p=1.0: nnc.reduce_sum(x) if p > 2 else x,
+        lambda x, *, p=1.0: x * [1, 2, 3, 4, 5][int(p)],
+    ],
+)
+def test_a_body_may_need_the_value_of_a_parameter(define, body):
+    command, x = define(body, name="needy"), np.float64([1, 2])
+    for p in (1.0, 4.0, -2.0, 1.5, 4.0, 1.0):
+        assert np.array_equal(command(x, p=p), body(x, p=p))
+
+
+def test_the_reference_is_the_body_in_other_arithmetic(define):
+    @define
+    def spread(x, w, *, shift: float = 1.0):
+        return nnc.reduce_sum(nnc.ewexp(x) * w, axes=0) + shift
+
+    x, w = np.float64([[0, 1], [2, 3]]), np.float64([5, 7])
+    (y,) = spread.reference(np, [x, w], shift=2.0)
+    assert np.allclose(y, (np.exp(x) * w).sum(0) + 2, rtol=1e-14)
+    dx, dw = spread.backward.reference(np, [np.ones(2), x, w, None], shift=2.0)
+    assert np.allclose(dx, np.exp(x) * w, rtol=1e-14)
+    assert np.allclose(dw, np.exp(x).sum(0), rtol=1e-14)
+
+
+def test_a_replaced_definition_keeps_its_own_gradient(define):
+    first = define(lambda x: x * 2, name="scale", derivative=lambda g: g * 2)
+    second = define(lambda x: x * 3, name="scale", derivative=lambda g: g * 3, replace=True)
+    graph = nnc.Graph()
+    x = graph.input("x", (), "float64")
+    slopes = {name: graph.gradients(f(x), x) for name, f in [("a", first), ("b", second)]}
+    assert graph.compile(**slopes)(x=0) == {"a": 2, "b": 3}
+
+
+NOTEBOOK = """
+import pickle, sys
+import numpy as np
+import nnc
+
+SCALE = np.float64([1, 10])
+
+@nnc.define(derivative=lambda g: g * 7)
+def inner(x):
+    return x * SCALE
+
+@nnc.define
+def outer(x, *, shift: float = 0.0):
+    return inner(x) + shift
+
+assert pickle.loads(pickle.dumps(outer)) is outer
+sys.stdout.write(pickle.dumps((outer, outer.backward)).hex())
+"""
+
+
+def test_a_definition_of_the_main_module_pickles_by_value():
+    pytest.importorskip("cloudpickle")
+    run = subprocess.run([sys.executable, "-c", NOTEBOOK], capture_output=True, check=True)
+    outer, backward = pickle.loads(bytes.fromhex(run.stdout.decode()))
+    assert outer([1.0, 2.0], shift=1).tolist() == [2, 21]
+    assert backward is outer.backward
+    assert nnc.execute(backward, [[1.0, 2.0], [0.0, 0.0]])[0].tolist() == [7, 14]
+    assert not hasattr(nnc, "outer")
+
+
+def test_a_cell_that_runs_again_replaces_its_definition():
+    notebook = {"__name__": "notebook", "nnc": nnc, "registry": nnc.Registry()}
+    for factor in (2, 3):
+        cell = f"@nnc.define(registry=registry)\ndef scale(x):\n    return {factor} * x"
+        exec(compile(cell, f"cell{factor}", "exec"), notebook)
+        command = notebook["registry"].get("scale")
+        assert command([1.0]) == nnc.execute(command.backward, [[1.0]])[0] == factor
+
+
+def test_a_python_kernel_can_leave_broadcasting_to_nnc():
+    declare = partial(nnc.register_command, elementwise=True, registry=nnc.Registry())
+    times = declare(inputs="a b", outputs="y", name="times")(lambda: None)
+    backward = declare(inputs="g a b y", outputs="da db", reads="g a b", name="times_backward")(
+        lambda: nnc.needs("g a b", gives="da db")
+    )
+
+    @nnc.register_backend(backward, broadcast=True)
+    def gradients(inputs, outputs):
+        (g, a, b, _), (da, db) = inputs, outputs
+        assert g.shape == a.shape == b.shape == da.shape == db.shape
+        da[...], db[...] = g * b, g * a
+
+    da, db = nnc.execute(times.backward, [1, [[1.0], [2.0]], [10.0, 20.0, 30.0]])
+    assert (da.tolist(), db.tolist()) == ([[60], [60]], [3, 3, 3])
+    with pytest.raises(nnc.RegistrationError, match="elementwise=True"):
+        nnc.register_backend("svd", broadcast=True)
