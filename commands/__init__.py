@@ -5,6 +5,7 @@ from ..registry.catalog import BUILTIN
 FAMILIES = (
     "ew",
     "reduction",
+    "movement",
     "scatter",
     "util",
     "linalg",

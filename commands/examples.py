@@ -1,11 +1,14 @@
 """Small random shapes, for the `example` of a declaration."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ..registry.specs import Shape
+from ..registry.specs import Shape, TensorSpec
 
 if TYPE_CHECKING:
     from random import Random
+
+Drawn = tuple[list[TensorSpec | None], dict[str, Any]]
+"""The input specs and the parameters of an example."""
 
 
 def any_shape(random: "Random", min_rank: int = 0, min_size: int = 0) -> Shape:

@@ -98,7 +98,8 @@ def resolve(
     _check_dtypes(command, input_specs)
     bound = bind_params(command.params, params)
     inferred = command.infer(_operands(command, input_specs), given_specs, **bound)
-    output_specs = _settle_outputs(inferred, input_specs, given_specs, output_mask)
+    tag = None if command.mixes_formats else _format_tag(input_specs, given_specs)
+    output_specs = _settle_outputs(inferred, tag, given_specs, output_mask)
     for side in (input_specs, output_specs):
         for slot, spec in enumerate(side):
             if spec and len(spec.shape) > 1:
@@ -192,7 +193,7 @@ def _operands(command: "Command", inputs: SlotSpecs) -> SlotSpecs:
 
 
 def _settle_outputs(
-    inferred: Sequence[TensorSpec | None], inputs: SlotSpecs, given: SlotSpecs, wanted: int
+    inferred: Sequence[TensorSpec | None], tag: str | None, given: SlotSpecs, wanted: int
 ) -> SlotSpecs:
     if (
         not isinstance(inferred, list | tuple)
@@ -200,7 +201,6 @@ def _settle_outputs(
         or not _SPEC_OR_NONE.issuperset(map(type, inferred))
     ):
         raise ShapeError(f"tensor-auto must return a list of {len(given)} specs, one per output")
-    tag = _format_tag(inputs, given)
     specs: list[TensorSpec | None] = [None] * len(given)
     for slot in bits(wanted):
         spec, target = inferred[slot], given[slot]

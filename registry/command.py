@@ -84,6 +84,7 @@ class Command:
     view: View | None
     moves: bool
     selects: bool
+    mixes_formats: bool
     output_switch: str | None
     planner: Planner | None
     onnx: str | None

@@ -50,6 +50,7 @@ def register_command(
     view: View | None = None,
     moves: bool = False,
     selects: bool = False,
+    mixes_formats: bool = False,
     output_switch: str | None = None,
     planner: Planner | None = None,
     onnx: str | None = None,
@@ -94,6 +95,7 @@ def register_command(
             a copy. In a graph, such a node copies nothing.
         moves: Whether it only moves, repeats or adds up elements, and uses every one.
         selects: Whether it does that but may discard some. Those get a gradient of exactly zero.
+        mixes_formats: Whether slots may have different format tags, which tensor-auto then sets.
         output_switch: A keyword of the command's function that asks for the optional outputs.
         planner: `(wanted, arity) -> (inputs, outputs, reads)`, for a backward command whose
             validator function has more than 16 slots.
@@ -142,6 +144,7 @@ def register_command(
                 view=view,
                 moves=moves,
                 selects=selects,
+                mixes_formats=mixes_formats,
                 output_switch=output_switch,
                 planner=planner,
                 onnx=onnx,

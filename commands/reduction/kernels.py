@@ -1,13 +1,28 @@
-"""Sums and broadcasts are one formula, the identity: the engine stretches or sums its operand."""
+"""The reductions' kernels.
 
-from typing import cast
+Most are one formula, the identity: the engine stretches or reduces its operand.
+"""
+
+import math
+from typing import Any, cast
 
 from ...registry.calls import Call
+from ...registry.dtypes import FLOATS
 from ...registry.shapes import broadcast_shapes
+from ...runtime.cpu.buffers import empty
+from ...runtime.cpu.copying import as_dense, copy_into
 from ...runtime.cpu.formula import Formula, Ops, formula
-from ...runtime.cpu.reducing import Sizes
+from ...runtime.cpu.levels import Target
+from ...runtime.cpu.reducing import Combining, Sizes
 from ...runtime.cpu.steps import Value
-from . import summed_axes
+from ...runtime.runners import PythonRunner, Runner
+from ...runtime.tensors import Array
+from ..axes import distinct_axes
+from ..kernels import prepared_by
+from .cofactors import Cofactors
+from .common import accumulated_type, reduced_shape
+
+_LOOPS = "nnc.commands.reduction.line_loops"
 
 
 def _identity(ops: Ops, first: Value, *unread: None) -> list[Value]:
@@ -16,12 +31,28 @@ def _identity(ops: Ops, first: Value, *unread: None) -> list[Value]:
 
 class _Sum(Formula):
     def shape(self, call: Call) -> Sizes:
-        return cast("Sizes", call.inputs.required(int(call.command.is_backward)).shape)
+        full = call.outputs if call.command.is_backward else call.inputs
+        return cast("Sizes", full.required(0).shape)
 
     def lacks(self, call: Call) -> tuple[int, int]:
-        axes = summed_axes(call.params["axes"], len(self.shape(call)))
+        axes = distinct_axes(call.params["axes"], len(self.shape(call)))
         dropped = 0 if call.params["keepdims"] else sum(1 << axis for axis in axes)
         return (dropped, 0) if call.command.is_backward else (0, dropped)
+
+
+class _Product(_Sum):
+    def combining(self, call: Call) -> Combining:
+        return "product"
+
+
+class _Maximum(_Sum):
+    def combining(self, call: Call) -> Combining:
+        return "maximum"
+
+
+class _Minimum(_Sum):
+    def combining(self, call: Call) -> Combining:
+        return "minimum"
 
 
 class _BroadcastGradient(Formula):
@@ -30,5 +61,64 @@ class _BroadcastGradient(Formula):
 
 
 reduce_sum_forward = reduce_sum_backward = formula(kind=_Sum)(_identity)
+reduce_prod_forward = formula(kind=_Product)(_identity)
+reduce_max_forward = formula(kind=_Maximum)(_identity)
+reduce_min_forward = formula(kind=_Minimum)(_identity)
 broadcast_to_forward = formula()(_identity)
 broadcast_to_backward = formula(kind=_BroadcastGradient)(_identity)
+
+
+def _lines(call: Call) -> tuple[int, int, int]:
+    """The input as (outer, size, inner), where `size` is that of the parameter `axis`."""
+    shape, axis = cast("Sizes", call.inputs.required(0).shape), call.params["axis"]
+    if axis is None:
+        return 1, math.prod(shape), 1
+    axis %= len(shape)
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def _search(call: Call, target: Target, least: bool) -> Runner:
+    dtype, last = call.inputs.required(0).dtype, call.params["last"]
+    search: Runner = target.load(_LOOPS).Search(_lines(call), dtype, least, last, target)
+    return search
+
+
+argmax_forward = prepared_by(lambda call, target: _search(call, target, least=False))
+argmin_forward = prepared_by(lambda call, target: _search(call, target, least=True))
+
+
+@prepared_by
+def cumsum_forward(call: Call, target: Target) -> Runner:
+    source, dtype = call.inputs.required(0).dtype, call.outputs.required(0).dtype
+    working = "float64" if dtype in FLOATS else accumulated_type(dtype)
+    working = "float32" if source == dtype == "float32" else working
+    exclusive, reverse = call.params["exclusive"], call.params["reverse"]
+    sums: Runner = target.load(_LOOPS).RunningSums(
+        _lines(call), working, exclusive, reverse, target
+    )
+    if dtype in FLOATS or (source not in FLOATS and dtype != "bool"):
+        return sums
+
+    def after_casting(inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
+        """A cast that does not just wrap applies to each term, as in NumPy."""
+        sums((as_dense(inputs[0], dtype, target),), outputs)
+
+    return PythonRunner(after_casting, 1, 1, {})
+
+
+@prepared_by
+def cofactors_forward(call: Call, target: Target) -> Runner:
+    shape: Any = call.inputs.required(0).shape
+    reduced = sorted(distinct_axes(call.params["axes"], len(shape)))
+    order = (*(axis for axis in range(len(shape)) if axis not in reduced), *reduced)
+    length = math.prod(shape[axis] for axis in reduced)
+    scale_shape = reduced_shape(shape, call.params["axes"], keepdims=True)
+    in_rows = Cofactors(length, call.arity, target)
+
+    def cofactors(inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
+        x, scale, *directions = inputs
+        scales = copy_into(empty(scale_shape, "float64"), scale, target)
+        rows = (array.transpose(order) for array in (x, *directions))
+        in_rows((scales, *rows), (outputs[0].transpose(order),))
+
+    return PythonRunner(cofactors, len(call.inputs), 1, {})

@@ -75,7 +75,9 @@ def _expand(operator: str, x: Operand, shape: Sequence[int]) -> Standard:
     return Standard(operator, [x, Operand.of(np.array(shape, np.int64))])
 
 
-def _reduce_sum(operator: str, x: Operand, axes: Sequence[int] | None, keepdims: bool) -> Standard:
+def _reduce_sum(
+    operator: str, x: Operand, axes: Sequence[int] | None, keepdims: bool, dtype: str | None
+) -> Standard:
     attributes = [helper.make_attribute("keepdims", int(keepdims))]
     if axes is None:
         return Standard(operator, [x], attributes)
@@ -139,7 +141,7 @@ _FORMS: dict[str, tuple[Callable[..., Standard | None], int | None, set[str]]] =
     "Div": (_divide, 2, set()),
     "Size": (_size, 1, {"dtype"}),
     "Expand": (_expand, 1, {"shape"}),
-    "ReduceSum": (_reduce_sum, 1, {"axes", "keepdims"}),
+    "ReduceSum": (_reduce_sum, 1, {"axes", "keepdims", "dtype"}),
     "ScatterND": (_scatter, 3, set()),
     "ScatterND:add": (_scatter, 3, set()),
     "ScatterND:mul": (_scatter, 3, set()),

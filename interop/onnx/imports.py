@@ -73,7 +73,7 @@ def _reduce_sum(
     if listed is None:
         return Named(x.dtype, None)
     chosen = listed if listed or noop_with_empty_axes else None
-    return reader.call("ReduceSum", [x], axes=chosen, keepdims=bool(keepdims))
+    return reader.call("ReduceSum", [x], axes=chosen, keepdims=bool(keepdims), dtype=x.dtype)
 
 
 def _scatter(
@@ -95,7 +95,9 @@ def _scatter(
     if indices.values is not None:
         indices = reader.constant(indices.values[..., 0])
     else:  # summing over an axis of size 1 drops it
-        indices = reader.call("ReduceSum", [indices], axes=(-1,), keepdims=False)
+        indices = reader.call(
+            "ReduceSum", [indices], axes=(-1,), keepdims=False, dtype=indices.dtype
+        )
     operator = "ScatterND" if reduction == "none" else f"ScatterND:{reduction}"
     return reader.call(operator, [data, indices, updates])
 

@@ -254,6 +254,8 @@ class Reader:
         params = {checked_text(a.name): values.from_json(a.s) for a in node.attribute}
         if operator not in (values.NUMBER, values.SPEC):
             command = self._registry.find(operator) or DEFAULT.get(operator)
+            if "dtype" in command.params and command.onnx == "ReduceSum" and inputs and inputs[0]:
+                params.setdefault("dtype", inputs[0].dtype)  # version 0.1 kept the input's type
             return self._add(command, inputs, node.output, params)
         if inputs:
             raise FormatError("it takes no inputs")

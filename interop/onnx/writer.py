@@ -136,7 +136,9 @@ class _Writer:
         maker = self.makers.get(value)
         if maker and maker.command.onnx == "ReduceSum":
             source = self.definition.specs[maker.inputs[0]]
-            if maker.params == {"axes": (-1,), "keepdims": False} and source.shape[-1] == 1:
+            if (maker.params["axes"], maker.params["keepdims"]) == ((-1,), False) and source.shape[
+                -1
+            ] == 1:
                 return Operand(source, maker.inputs[0])
         return None
 

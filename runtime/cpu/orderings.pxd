@@ -48,3 +48,11 @@ cdef inline bits_t value_of(Ordering ordering, bits_t key) noexcept nogil:
     cdef bits_t nans = <bits_t>(ordering.magnitude - ordering.infinity)
     cdef bits_t bits = <bits_t>(key + nans) ^ <bits_t>ordering.flip
     return mirrored(ordering, bits)
+
+
+cdef inline bits_t search_key(Ordering ordering, bits_t bits) noexcept nogil:
+    """A key under which the two zeros tie, and so do all NaNs, above every number."""
+    cdef bits_t magnitude = bits & <bits_t>ordering.magnitude
+    cdef bits_t negative = sign_fill(bits) & -<bits_t>(ordering.magnitude != 0)
+    cdef bits_t key = <bits_t>(mirrored(ordering, bits) - negative) ^ <bits_t>ordering.flip
+    return <bits_t>ordering.magnitude if magnitude > <bits_t>ordering.infinity else key

@@ -76,7 +76,7 @@ def test_plan_refusals():
         ("ewdiv --backward g=float32[3] b=float32[1]", "da: float32[3]\ndb: none"),
         ("ewsum_backward float32[3]", "dx0: float32[3]"),
         ("ewsum_backward float32[3] --outputs dx0,dx1", "dx0: float32[3]\ndx1: float32[3]"),
-        ("reduce_sum int8[2,3,4] --param axes=0,-1 --param keepdims=True", "y: int8[1,3,1]"),
+        ("reduce_sum int8[2,3,4] --param axes=0,-1 --param keepdims=True", "y: int64[1,3,1]"),
         ("broadcast_to int8[3] --param 'shape=(2, 1)'", "y: int8[2,3]"),
         ("size int8[3] --param dtype=float32", "y: float32[]"),
     ],

@@ -29,7 +29,7 @@ import nnc
 def exact_sum(x, axes=None, keepdims=False):
     axes = tuple(axes) if isinstance(axes, list) else axes
     if x.dtype.name in nnc.INTEGERS:
-        return x.sum(axes, x.dtype, keepdims=keepdims)
+        return x.sum(axes, keepdims=keepdims)
     return rounded(x.astype(np.float64).sum(axes, keepdims=keepdims), x.dtype)
 
 
@@ -40,7 +40,7 @@ def test_sum_is_rounded_once_or_wraps(data, dtype, layout, out_layout):
     _, (x,), params = data.draw(forward_calls("reduce_sum", dtype, sizes, dyadic))
     expected, laid = exact_sum(x, **params), lay_out(x, layout)
     assert_same_bits(nnc.reduce_sum(laid, **params), expected)
-    out = blank(np.shape(expected), dtype, out_layout)
+    out = blank(np.shape(expected), expected.dtype, out_layout)
     assert_written(nnc.reduce_sum(laid, **params, out=out), expected)
 
 

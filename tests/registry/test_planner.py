@@ -35,6 +35,7 @@ def test_plans_keep_the_least_alive(name, arity, wanted, expected):
 def test_every_plan_is_valid_and_has_the_fewest_outputs(forward):
     arity = 4 if forward.variadic else None
     backward, possible = forward.backward, forward.gradient_mask(arity or 0)
+    all_inputs = range(1 << backward.inputs.count(arity or 0))[::-1]
     for wanted in (mask for mask in range(1, 16) if not mask & ~possible):
         plan = nnc.plan_backward(forward, wanted, arity=arity)
         assert nnc.validate(backward, plan.inputs, plan.outputs, arity=arity)
@@ -42,8 +43,9 @@ def test_every_plan_is_valid_and_has_the_fewest_outputs(forward):
         assert not plan.reads & ~plan.inputs
         covers = [
             outputs
-            for outputs in range(16)
-            if not wanted & ~outputs and any(backward.bitmask(i, outputs, arity) for i in range(64))
+            for outputs in range(1 << backward.outputs.count(arity or 0))
+            if not wanted & ~outputs
+            and any(backward.bitmask(i, outputs, arity) for i in all_inputs)
         ]
         assert plan.outputs.bit_count() == min(map(int.bit_count, covers))
 

@@ -162,7 +162,7 @@ def test_functions_take_slots_and_parameters_by_name():
 
 
 def test_functions_describe_themselves_and_pickle():
-    signature = "(x, axes=None, keepdims=False, *, out=None, backend=None)"
+    signature = "(x, axes=None, keepdims=False, dtype=None, *, out=None, backend=None)"
     assert str(inspect.signature(nnc.reduce_sum)) == signature
     assert str(inspect.signature(nnc.ewsum)) == "(*x, out=None, backend=None)"
     assert nnc.ewdiv.__doc__ == nnc.get_command("ewdiv").doc

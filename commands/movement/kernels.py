@@ -1,0 +1,207 @@
+"""Most movements are copies between NumPy views, which the tile engine makes."""
+
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from ...registry.calls import Call
+from ...registry.dtypes import FLOATS
+from ...runtime.cpu.buffers import empty
+from ...runtime.cpu.copying import copier
+from ...runtime.cpu.levels import Target
+from ...runtime.runners import PythonRunner, Runner
+from ...runtime.scalars import NumberConverter
+from ...runtime.tensors import Array
+from ..kernels import prepared_by
+from .padding import Margins, crop_index, margins
+from .shapes import format_axes, permutation, source_format
+from .slicing import slices
+
+Arrays = tuple[Array, ...]
+
+_LOOPS = "nnc.commands.movement.index_loops"
+
+
+def _copier(call: Call, slot: int, target: Target) -> Runner:
+    """Copies an input to the output."""
+    return copier(str(call.input_dtypes()[slot]), call.outputs.required(0).dtype, target)
+
+
+def _runner(call: Call, move: Callable[[Arrays, Arrays], None]) -> Runner:
+    return PythonRunner(move, len(call.inputs), 1, {})
+
+
+def _filler(call: Call, target: Target) -> Callable[[Arrays], None]:
+    """Fills its one array with the parameter `value`, or else with zeros."""
+    dtype, value = call.outputs.required(0).dtype, call.params.get("value", 0)
+    convert = NumberConverter(dtype, lambda: "parameter value") if dtype in FLOATS else None
+    constant = (convert(value) if convert else np.array(int(value), dtype),)
+    copy = copier(dtype, dtype, target)
+    return lambda outputs: copy(constant, outputs)
+
+
+@prepared_by
+def data_transfer_forward(call: Call, target: Target) -> Runner:
+    return _copier(call, 0, target)
+
+
+@prepared_by
+def fill_forward(call: Call, target: Target) -> Runner:
+    fill = _filler(call, target)
+    return _runner(call, lambda _, outputs: fill(outputs))
+
+
+stop_gradient_forward = data_transfer_forward
+stop_gradient_backward = fill_forward
+
+
+@prepared_by
+def reshape_forward(call: Call, target: Target) -> Runner:
+    copy, shape = _copier(call, 0, target), call.inputs.required(0).shape
+
+    def reshape(inputs: Arrays, outputs: Arrays) -> None:
+        (y,) = outputs
+        dense = y if y.flags.c_contiguous else empty(y.shape, y.dtype.name)
+        copy(inputs, (dense.reshape(shape),))
+        if dense is not y:
+            copy((dense,), outputs)
+
+    return _runner(call, reshape)
+
+
+def _transposer(call: Call, order: tuple[int, ...], target: Target) -> Runner:
+    copy = _copier(call, 0, target)
+    return _runner(call, lambda inputs, outputs: copy((inputs[0].transpose(order),), outputs))
+
+
+@prepared_by
+def transpose_forward(call: Call, target: Target) -> Runner:
+    rank = len(call.inputs.required(0).shape)
+    return _transposer(call, permutation(call.params["axes"], rank), target)
+
+
+@prepared_by
+def format_transform_forward(call: Call, target: Target) -> Runner:
+    x = call.inputs.required(0)
+    source = source_format(x, call.params["source"])
+    return _transposer(call, format_axes(source, call.params["target"], len(x.shape)), target)
+
+
+@prepared_by
+def slice_forward(call: Call, target: Target) -> Runner:
+    copy = _copier(call, 0, target)
+    index = slices(len(call.inputs.required(0).shape), **call.params)
+    return _runner(call, lambda inputs, outputs: copy((inputs[0][index],), outputs))
+
+
+@prepared_by
+def slice_scatter_forward(call: Call, target: Target) -> Runner:
+    copy, update = _copier(call, 0, target), _copier(call, 1, target)
+    index = slices(len(call.inputs.required(0).shape), **call.params)
+
+    def scatter(inputs: Arrays, outputs: Arrays) -> None:
+        if inputs[0] is not outputs[0]:
+            copy(inputs, outputs)
+        update(inputs[1:], (outputs[0][index],))
+
+    return _runner(call, scatter)
+
+
+@prepared_by
+def concat_forward(call: Call, target: Target) -> Runner:
+    result = call.outputs.required(0)
+    axis = call.params["axis"] % len(result.shape)
+    offsets = accumulate((spec.shape[axis] for spec in call.inputs if spec), initial=0)
+    indexes = [_along(axis, *bounds) for bounds in pairwise(offsets)]
+    copies = [copier(str(dtype), result.dtype, target) for dtype in call.input_dtypes()]
+
+    def concat(inputs: Arrays, outputs: Arrays) -> None:
+        for copy, x, index in zip(copies, inputs, indexes, strict=True):
+            copy((x,), (outputs[0][index],))
+
+    return _runner(call, concat)
+
+
+def _along(axis: int, *bounds: Any) -> tuple[slice, ...]:
+    return *[slice(None)] * axis, slice(*bounds)
+
+
+@prepared_by
+def pad_forward(call: Call, target: Target) -> Runner:
+    copy, fill, mode = _copier(call, 0, target), _filler(call, target), call.params["mode"]
+    shape = call.inputs.required(0).shape
+    sides = margins(len(shape), call.params["pads"], call.params["axes"])
+    kept = crop_index(shape, sides)
+    interior = [slice(m.before, m.before + m.kept(n)) for n, m in zip(shape, sides, strict=True)]
+    middle = (*interior, ...)
+    # From the last axis to the first, the margins grow from what is already written.
+    growth = [
+        ((*interior[:axis], to), origin and (*interior[:axis], origin))
+        for axis in reversed(range(len(shape)))
+        for to, origin in _margin_copies(sides[axis], sides[axis].kept(shape[axis]), mode)
+    ]
+
+    def pad(inputs: Arrays, outputs: Arrays) -> None:
+        (y,) = outputs
+        copy((inputs[0][kept],), (y[middle],))
+        for to, origin in growth:
+            if origin:
+                copy((y[origin],), (y[to],))
+            else:
+                fill((y[to],))
+
+    return _runner(call, pad)
+
+
+def _margin_copies(sides: Margins, size: int, mode: str) -> list[tuple[slice, slice | None]]:
+    """The copies within one axis that write its margins, as (to, from). None is the constant."""
+    start, end, total = sides.before, sides.before + size, sides.before + size + sides.after
+    copies: list[tuple[slice, slice | None]] = []
+    if mode == "constant":
+        copies = [(slice(0, start), None), (slice(end, total), None)]
+    elif mode == "edge" or size == 1:
+        copies = [
+            (slice(0, start), slice(start, start + 1)),
+            (slice(end, total), slice(end - 1, end)),
+        ]
+    elif size:
+        period = size
+        if mode == "reflect":
+            left, right = min(sides.before, size - 1), min(sides.after, size - 1)
+            copies.append((slice(start - left, start), slice(start + left, start, -1)))
+            mirror = slice(end - 2, end - 2 - right if end - 2 >= right else None, -1)
+            copies.append((slice(end, end + right), mirror))
+            start, end, period = start - left, end + right, 2 * (size - 1)
+        # The rest repeats what is written, so each copy can be as long as all before it.
+        while start or end < total:
+            shift = (end - start) // period * period
+            left, right = min(start, shift), min(total - end, shift)
+            copies.append((slice(start - left, start), slice(start - left + shift, start + shift)))
+            copies.append((slice(end, end + right), slice(end - shift, end - shift + right)))
+            start, end = start - left, end + right
+    return [(to, origin) for to, origin in copies if to.start < to.stop]
+
+
+def _index_type(call: Call) -> str:
+    dtype = call.inputs.required(1).dtype
+    return dtype if dtype in ("int32", "uint64") else "int64"
+
+
+@prepared_by
+def index_select_forward(call: Call, target: Target) -> Runner:
+    x, axis = call.inputs.required(0), call.params["axis"]
+    axis = axis if axis is None else axis % len(x.shape)
+    gather: Runner = target.load(_LOOPS).Gather(axis, x.dtype, _index_type(call), target)
+    return gather
+
+
+@prepared_by
+def index_add_forward(call: Call, target: Target) -> Runner:
+    x_type, _, update_type = call.input_dtypes()
+    working = "float32" if x_type == update_type == "float32" else "float64"
+    axis = call.params["axis"] % len(call.inputs.required(0).shape)
+    load = copier(str(x_type), working, target)
+    add: Runner = target.load(_LOOPS).IndexAdd(axis, working, _index_type(call), load, target)
+    return add

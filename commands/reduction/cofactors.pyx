@@ -1,0 +1,132 @@
+"""For each element of a row, the product of those before it times the product of those after it.
+
+With k directions, each factor is x + v0*e0 + v1*e1..., where each e squares to zero. A product
+then has a coefficient for each subset of the e's, and that of all of them is the derivative.
+"""
+
+cimport numpy as cnp
+from cpython.ref cimport PyObject
+from libc.math cimport fabs
+from libc.stdlib cimport free, malloc
+
+from ...runtime.cpu.dense cimport DenseRunner, data_of
+from ...runtime.cpu.scaled cimport (
+    Scaled, as_scaled, normalised, power_of_two, scaled_product, unscaled,
+)
+
+cnp.import_array()
+
+cdef enum:
+    MOST_DIRECTIONS = 8
+    LARGEST_MANTISSA = 400  # as a power of two: the product of two such is still finite
+    NEGLIGIBLE = -200       # a term so many powers of two below the other changes no sum
+
+cdef struct Job:
+    double* scales
+    double* x
+    double* directions[MOST_DIRECTIONS]
+    double* y
+    Py_ssize_t length
+    int order               # the number of directions
+    bint out_of_memory
+
+
+cdef class Cofactors(DenseRunner):
+    """Its inputs are a scale for each row, the rows of x, and those of each direction."""
+
+    cdef Py_ssize_t length
+    cdef int order
+
+    def __init__(self, length, directions, target):
+        super().__init__(["float64"] * (2 + directions), "float64", target)
+        self.length, self.order = length, directions
+
+    cdef int run_dense(self, PyObject** inputs, cnp.ndarray output) except -1:
+        cdef Py_ssize_t size = cnp.PyArray_SIZE(output)
+        cdef double work = 200.0 * size * ((1 + self.order) << self.order)
+        cdef int direction
+        cdef Job job
+        if not size:
+            return 0
+        job.scales, job.x = <double*>data_of(inputs[0]), <double*>data_of(inputs[1])
+        for direction in range(self.order):
+            job.directions[direction] = <double*>data_of(inputs[2 + direction])
+        job.y = <double*>data_of(<PyObject*>output)
+        job.length, job.order, job.out_of_memory = self.length, self.order, False
+        self.share(do_rows, &job, size // self.length, work)
+        if job.out_of_memory:
+            raise MemoryError
+        return 0
+
+
+cdef inline Scaled times(Scaled first, Scaled second) noexcept nogil:
+    cdef Scaled product = scaled_product(first, second)
+    if fabs(product.mantissa) > power_of_two(LARGEST_MANTISSA):
+        return normalised(product)
+    return product
+
+
+cdef inline Scaled plus_product(Scaled total, Scaled first, Scaled second) noexcept nogil:
+    """A zero coefficient is a term that is not there, so it makes no NaN with an infinity."""
+    cdef Scaled term = normalised(scaled_product(first, second))
+    if not first.mantissa or not second.mantissa:
+        return total
+    if not total.mantissa:
+        return term
+    if term.exponent > total.exponent:
+        total, term = term, total
+    total.mantissa += term.mantissa * power_of_two(max(term.exponent - total.exponent, NEGLIGIBLE))
+    return normalised(total)
+
+
+cdef inline void multiply(Job* job, int order, Scaled* product, Py_ssize_t index) noexcept nogil:
+    """Multiply the coefficients by the factor at `index`, in place."""
+    cdef Scaled x = as_scaled(job.x[index]), total
+    cdef int subset, direction
+    for subset in range((1 << order) - 1, 0, -1):
+        total = plus_product(Scaled(0, 0), product[subset], x)
+        for direction in range(order):
+            if subset >> direction & 1:
+                total = plus_product(
+                    total, product[subset ^ 1 << direction],
+                    as_scaled(job.directions[direction][index]),
+                )
+        product[subset] = total
+    product[0] = times(product[0], x)
+
+
+cdef inline void do_row(Job* job, int order, Py_ssize_t row, Scaled* before) noexcept nogil:
+    cdef Scaled running[1 << MOST_DIRECTIONS]
+    cdef Scaled total
+    cdef Py_ssize_t i, start = row * job.length
+    cdef int subsets = 1 << order, subset
+    for subset in range(subsets):
+        running[subset] = Scaled(0, 0)
+    running[0] = as_scaled(job.scales[row])
+    for i in range(job.length):
+        for subset in range(subsets):
+            before[i * subsets + subset] = running[subset]
+        multiply(job, order, running, start + i)
+    for subset in range(subsets):
+        running[subset] = Scaled(subset == 0, 0)
+    for i in range(job.length - 1, -1, -1):
+        total = Scaled(0, 0) if order else normalised(scaled_product(before[i], running[0]))
+        for subset in range(subsets if order else 0):
+            total = plus_product(total, before[i * subsets + subset], running[subsets - 1 - subset])
+        job.y[start + i] = unscaled(total)
+        multiply(job, order, running, start + i)
+
+
+cdef void do_rows(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+    cdef Job* job = <Job*>argument
+    cdef Scaled* before = <Scaled*>malloc(sizeof(Scaled) * job.length << job.order)
+    cdef Py_ssize_t row
+    if not before:
+        job.out_of_memory = True
+        return
+    for row in range(start, end):
+        if job.order:
+            do_row(job, job.order, row, before)
+        else:  # the constant removes all the loops over subsets
+            do_row(job, 0, row, before)
+    free(before)
