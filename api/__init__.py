@@ -52,6 +52,7 @@ _HOOKS["run_on_dask"] = "nnc.interop.dask:run_program"
 _HOOKS["reference of a body"] = "nnc.graph.references:reference_of_body"
 _HOOKS["pickle a definition"] = "nnc.graph.shipping:reduce_by_value"
 _HOOKS["run a broadcast kernel"] = "nnc.runtime.broadcasting:run_broadcast"
+_OPERAND_HOOKS["__nnc_scalar__"] = "nnc.scalar.commands:apply"
 _OPERAND_HOOKS["__nnc_symbol__"] = "nnc.graph.symbols:apply"
 _OPERAND_HOOKS["__dask_graph__"] = "nnc.interop.dask:apply"
 
@@ -81,7 +82,6 @@ if TYPE_CHECKING:
     from ..runtime.dispatch import execute as execute
     from ..runtime.dispatch import function as function
     from ..runtime.settings import info as info
-    from .functions import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> Any:

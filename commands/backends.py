@@ -5,6 +5,8 @@ from collections.abc import Callable
 from ..registry.command import Command
 from ..registry.declare import register_backend
 
+_CPU_BACKENDS = ("cpu", "cpu_ref")
+
 
 def cpu_backends(module: str) -> Callable[[Command], Command]:
     """Register `cpu` and `cpu_ref` from the kernel in `module` that is named as the command.
@@ -13,8 +15,15 @@ def cpu_backends(module: str) -> Callable[[Command], Command]:
     """
 
     def register(command: Command) -> Command:
-        for backend in ("cpu", "cpu_ref"):
+        for backend in _CPU_BACKENDS:
             register_backend(command, backend)(f"{module}:{command.name}.{backend}")
         return command
 
     return register
+
+
+def formula_backends(command: Command) -> Command:
+    """Register `cpu` and `cpu_ref` from the command's formula."""
+    for backend in _CPU_BACKENDS:
+        register_backend(command, backend)(f"nnc.runtime.cpu.formula:kernels.{backend}")
+    return command

@@ -18,7 +18,7 @@ ITEMSIZE = {name: int(name.lstrip("abfilnotu")) // 8 for name in NUMBERS} | {"bo
 def dtype_name(dtype: Any) -> str:
     """The name of a supported type, from a name, a NumPy dtype or a NumPy scalar type."""
     if isinstance(dtype, str):
-        name = dtype
+        name = str(dtype)
     elif dtype is float or dtype is int:
         name = f"{dtype.__name__}64"
     elif isinstance(dtype, type):

@@ -20,9 +20,9 @@ from .vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcal
 from ..registry.cache import BoundedCache
 from ..registry.catalog import change_listeners, get_command
 from ..registry.errors import ArgumentError, Error, OutOfMemoryError
+from ..registry.signatures import describe_function, narrowest_outputs
 from ..registry.specs import TensorSpec
 from . import operands as conversions
-from .functions import describe_function, narrowest_outputs
 from .prepare import prepare
 from .runners import OutdatedError
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..registry.dtypes import FLOATS
 from ..registry.errors import NumberRangeError
 from .cpu.levels import CPU
-from .cpu.steps import conversion
+from .cpu.listing import conversion
 from .tensors import NUMPY_DTYPES
 
 cnp.import_array()
@@ -78,7 +78,7 @@ cdef class NumberConverter:
         self.is_float = dtype in FLOATS
         self.widest_class = _NARROW_FLOATS.index(dtype) if dtype in _NARROW_FLOATS else 3
         source = "float64" if self.is_float else "uint64"
-        self.casts = tuple([loop for loop, _ in conversion(CPU, source, dtype)])
+        self.casts = conversion(CPU, source, dtype)
         if dtype == "bool":
             self.lowest, self.highest = 0, 1
         elif not self.is_float:
@@ -96,7 +96,7 @@ cdef class NumberConverter:
         cdef Cell cells[2]
         cdef char* source = <char*>cells
         cdef char* target = <char*>(cells + 1)
-        cdef Block block = Block(1, 1, 0, False)
+        cdef Block block = Block(1, 0)
         cdef uint64_t mode
         try:
             if self.is_float:

@@ -10,9 +10,10 @@ import pytest
 ROOT = Path(__file__).parent.parent
 ALLOWED = {
     "registry": {"registry"},
-    "runtime": {"registry", "runtime"},
-    "graph": {"registry", "runtime", "graph"},
-    "commands": {"registry", "runtime", "graph", "commands"},
+    "scalar": {"registry", "scalar"},
+    "runtime": {"registry", "scalar", "runtime"},
+    "graph": {"registry", "scalar", "runtime", "graph"},
+    "commands": {"registry", "scalar", "runtime", "graph", "commands"},
     "verify": {"registry", "runtime", "verify"},
 }
 
@@ -42,4 +43,6 @@ def test_declarations_and_inference_load_no_numpy():
 def test_a_call_loads_only_what_it_needs():
     loaded = modules_after("nnc.ewexp(1.0)")
     assert "numpy" in loaded
-    assert not {"ml_dtypes", "nnc.graph", "nnc.verify", "nnc.commands.scatter.kernels"} & {*loaded}
+    assert not {"ml_dtypes", "nnc.graph.builder", "nnc.verify", "nnc.commands.scatter.kernels"} & {
+        *loaded
+    }

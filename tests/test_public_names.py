@@ -13,7 +13,7 @@ import nnc
 FORWARD = [command for command in nnc.list_commands() if not command.is_backward]
 STUBS = {
     node.name: node.args
-    for node in ast.parse(resources.files("nnc.api").joinpath("functions.pyi").read_text()).body
+    for node in ast.parse(resources.files("nnc").joinpath("__init__.pyi").read_text()).body
     if isinstance(node, ast.FunctionDef)
 }
 

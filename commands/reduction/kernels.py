@@ -4,6 +4,7 @@ Most are one formula, the identity: the engine stretches or reduces its operand.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, cast
 
 from ...registry.calls import Call
@@ -11,12 +12,13 @@ from ...registry.dtypes import FLOATS
 from ...registry.shapes import broadcast_shapes
 from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import as_dense, copy_into
-from ...runtime.cpu.formula import Formula, Ops, formula
+from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import Target
 from ...runtime.cpu.reducing import Combining, Sizes
-from ...runtime.cpu.steps import Value
+from ...runtime.kernels import Builds
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.tensors import Array
+from ...scalar.primitives import Scalar
 from ..axes import distinct_axes
 from ..kernels import prepared_by
 from .cofactors import Cofactors
@@ -25,16 +27,17 @@ from .common import accumulated_type, reduced_shape
 _LOOPS = "nnc.commands.reduction.line_loops"
 
 
-def _identity(ops: Ops, first: Value, *unread: None) -> list[Value]:
-    return [first]
+class _Identity(FormulaKernel):
+    def evaluate(self, call: Call, operands: Sequence[Scalar | None], params: Any) -> Any:
+        return operands[0]
 
 
-class _Sum(Formula):
+class _Sum(_Identity):
     def shape(self, call: Call) -> Sizes:
         full = call.outputs if call.command.is_backward else call.inputs
         return cast("Sizes", full.required(0).shape)
 
-    def lacks(self, call: Call) -> tuple[int, int]:
+    def missing_axes(self, call: Call) -> tuple[int, int]:
         axes = distinct_axes(call.params["axes"], len(self.shape(call)))
         dropped = 0 if call.params["keepdims"] else sum(1 << axis for axis in axes)
         return (dropped, 0) if call.command.is_backward else (0, dropped)
@@ -55,17 +58,17 @@ class _Minimum(_Sum):
         return "minimum"
 
 
-class _BroadcastGradient(Formula):
+class _BroadcastGradient(_Identity):
     def shape(self, call: Call) -> Sizes:
         return cast("Sizes", broadcast_shapes(call.inputs.required(1).shape, call.params["shape"]))
 
 
-reduce_sum_forward = reduce_sum_backward = formula(kind=_Sum)(_identity)
-reduce_prod_forward = formula(kind=_Product)(_identity)
-reduce_max_forward = formula(kind=_Maximum)(_identity)
-reduce_min_forward = formula(kind=_Minimum)(_identity)
-broadcast_to_forward = formula()(_identity)
-broadcast_to_backward = formula(kind=_BroadcastGradient)(_identity)
+reduce_sum_forward = reduce_sum_backward = Builds(_Sum)
+reduce_prod_forward = Builds(_Product)
+reduce_max_forward = Builds(_Maximum)
+reduce_min_forward = Builds(_Minimum)
+broadcast_to_forward = Builds(_Identity)
+broadcast_to_backward = Builds(_BroadcastGradient)
 
 
 def _lines(call: Call) -> tuple[int, int, int]:

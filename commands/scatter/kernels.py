@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...registry.calls import Call
+from ...registry.catalog import builtin
 from ...registry.specs import Shape
 from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import copier, copy_into
@@ -14,7 +15,6 @@ from ...runtime.dispatch import execute
 from ...runtime.kernels import Builds, Kernel
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.tensors import NUMPY_DTYPES, Array
-from ..ew import ewneg_backward, ewsum_backward
 from .rows import (
     LOOPS,
     PIECE,
@@ -117,7 +117,7 @@ class _ScatterGradient:
 
     def _sum(self, output: Array, terms: Array, negate: bool = False) -> None:
         """A broadcast operand's gradient is just that sum."""
-        command = ewneg_backward if negate else ewsum_backward
+        command = builtin("ewneg_backward" if negate else "ewsum_backward")
         execute(command, [terms], [output], backend="cpu" if self.target.threaded else "cpu_ref")
 
 

@@ -8,7 +8,7 @@ cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from ..ew.arithmetic cimport (
+from .arithmetic cimport (
     ADD, DIVIDE, MULTIPLY, REPLACE, SUBTRACT, Operation, combine,
 )
 from ...runtime.cpu.buffers cimport new_array

@@ -3,27 +3,27 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import attrs
 
 from ...registry.dtypes import FLOATS
 from ...registry.masks import mask_of
-from ...runtime.cpu import steps as blocks
-from ...runtime.cpu.formula import Formula
+from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import CPU
+from ...runtime.cpu.listing import Output, Source, assemble
 from ...runtime.cpu.reducing import reduction_runner
-from ...runtime.cpu.steps import Output, Recipe, Steps
 from ...runtime.cpu.tiles import TilePass
 from ...runtime.prepare import kernel_for
 from ...runtime.runners import Runner
+from ...scalar.expression import Builder, Expression
+from ...scalar.primitives import Scalar
 from ..nodes import Computation, Node, Value
 from ..operations import Fused, Reduction, Sized, Sweep, extent_of
 
 
 @attrs.frozen(eq=False)
 class _Sweep(Sweep):
-    recipe: Recipe
+    expression: Expression
     dropped_axes: int
     """The axes of the extent that the outputs do not have."""
     narrow: Callable[[tuple[int, ...]], Sweep]
@@ -39,7 +39,7 @@ class Cpu:
         """A formula has one sweep for each set of axes that some output is reduced over."""
         call = operation.call
         kernel = kernel_for(call) if call.command.backends else None
-        if not isinstance(kernel, Formula) or kernel.target != CPU:
+        if not isinstance(kernel, FormulaKernel) or kernel.target != CPU:
             return []
         return [
             _Sweeps(kernel, operation, reduced).giving(tuple(slots))
@@ -52,11 +52,11 @@ class Cpu:
         if isinstance(operation, Sized):
             return kernel_for(operation.call).prepare(operation.call, operation.reads)
         assert isinstance(operation, Fused)
-        steps, outputs = _steps_of(node, computation)
+        outputs = fused_outputs(node, computation)
         if operation.reduction:
             axes, (combining, _) = operation.reduction
-            return reduction_runner(steps, outputs, operation.extent, axes, combining)
-        return TilePass(steps.finish(outputs))
+            return reduction_runner(CPU, outputs, operation.extent, axes, combining)
+        return TilePass(assemble(CPU, outputs))
 
     def reusable_inputs(self, node: Node) -> Callable[[int], int]:
         """For each output slot, the mask of the inputs that it may overwrite."""
@@ -72,7 +72,7 @@ class Cpu:
 class _Sweeps:
     """The sweeps of one operation that reduce the same axes, by the outputs that they give."""
 
-    def __init__(self, formula: Formula, operation: Sized, reduced: int) -> None:
+    def __init__(self, formula: FormulaKernel, operation: Sized, reduced: int) -> None:
         self._formula, self._operation, self._reduced = formula, operation, reduced
         self._made: dict[tuple[int, ...], Sweep] = {}
 
@@ -82,21 +82,22 @@ class _Sweeps:
         return self._made[slots]
 
     def _make(self, slots: tuple[int, ...]) -> Sweep:
-        formula, call, steps = self._formula, self._operation.call, Steps(CPU)
-        outputs = formula.lower(steps, call, self._operation.reads, slots, self._reduced)
-        recipe = steps.recipe([output.value for output in outputs])
+        formula, call = self._formula, self._operation.call
+        outputs = formula.trace(call, self._operation.reads, slots, self._reduced)
+        expression = outputs[0].value.builder.finish(output.value.value for output in outputs)
+        sources = expression.inputs
         shape = formula.shape(call)
         extent = extent_of(shape)
         leading = len(shape) - len(extent)
-        read_slots = tuple(slot for slot, _, _ in recipe.inputs)
-        missing_axes = max((missing for _, _, missing in recipe.inputs), default=0) >> leading
+        read_slots = tuple(source.slot for source in sources.values())
+        missing_axes = max((missing for _, missing in sources.values()), default=0) >> leading
         reduction, copies = None, []
         if self._reduced:
             method = formula.combining(call), outputs[0].dtype in FLOATS
             reduction = Reduction(self._reduced >> leading, method)
         elif not missing_axes or math.prod(call.inputs.required(0).shape) == 1:
-            numbers = zip(slots, recipe.outputs, strict=True)
-            copies = [(slot, read_slots[n]) for slot, n in numbers if n < len(read_slots)]
+            results = zip(slots, expression.outputs, strict=True)
+            copies = [(slot, sources[value].slot) for slot, value in results if value in sources]
         return _Sweep(
             call.command,
             call.params,
@@ -109,8 +110,8 @@ class _Sweeps:
             reduction,
             missing_axes,
             tuple(copies),
-            recipe,
-            outputs[0].lacks >> leading,
+            expression,
+            outputs[0].missing_axes >> leading,
             self.giving,
         )
 
@@ -120,36 +121,38 @@ def _sweep_of(member: Node) -> _Sweep:
     return member.operation
 
 
-def _steps_of(node: Node, computation: Computation) -> tuple[Steps, list[Output]]:
-    """One program for all the members of a fused node."""
-    operation, specs, steps = node.operation, computation.specs, Steps(CPU)
+def fused_outputs(node: Node, computation: Computation) -> list[Output]:
+    """The outputs of a fused node, in one expression for all its members."""
+    operation, specs, builder = node.operation, computation.specs, Builder()
     assert isinstance(operation, Fused)
     ports = {value: port for port, value in enumerate(node.inputs)}
-    computed: dict[Value, blocks.Value] = {}
+    computed: dict[Value, int] = {}
     dropped_axes: dict[Value, int] = {}
     # An element-wise pass counts axes as its output of the highest rank does.
     rank = max(len(specs[value].shape) for value in node.outputs)
     leading = 0 if operation.reduction else rank - len(operation.extent)
 
-    def operand(value: Value, missing_axes: int) -> blocks.Value:
+    def operand(value: Value, missing_axes: int) -> int:
         if value in ports:
-            return steps.input(ports[value], specs[value].dtype, missing_axes << leading)
+            return builder.input(Source(ports[value], missing_axes << leading), specs[value].dtype)
         if value not in computed:
-            computed[value] = steps.constant(computation.constants[value], specs[value].dtype)
+            computed[value] = builder.constant(computation.constants[value], specs[value].dtype)
         return computed[value]
 
     for member in operation.members:
         sweep = _sweep_of(member)
-        values: list[Any] = [
+        operands = [
             operand(member.inputs[slot], 0 if slot else sweep.missing_axes)
             for slot in sweep.read_slots
         ]
-        steps.follow(sweep.recipe, values)
-        for slot, number in zip(sweep.output_slots, sweep.recipe.outputs, strict=True):
-            computed[member.outputs[slot]] = values[number]
+        results = builder.include(sweep.expression, operands)
+        for slot, result in zip(sweep.output_slots, results, strict=True):
+            computed[member.outputs[slot]] = result
             if sweep.dropped_axes:
                 dropped_axes[member.outputs[slot]] = sweep.dropped_axes
-    return steps, [
-        Output(slot, computed[value], specs[value].dtype, dropped_axes.get(value, 0))
+    return [
+        Output(
+            slot, Scalar(builder, computed[value]), specs[value].dtype, dropped_axes.get(value, 0)
+        )
         for slot, value in enumerate(node.outputs)
     ]

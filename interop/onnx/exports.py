@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import AttributeProto, helper
 
-from ...registry.dtypes import FLOATS
+from ...registry.dtypes import FLOATS, HALVES
 from ...registry.specs import TensorSpec
-from ...runtime.cpu.steps import HALVES
 from ...runtime.tensors import Array
 from .schemas import attribute_type, attributes_of, schema_of
 from .values import OPSET, read_attribute

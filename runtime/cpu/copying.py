@@ -2,24 +2,26 @@
 
 from functools import cache
 
+from ...scalar.casts import cast
+from ...scalar.expression import Builder
 from ..runners import Runner
 from ..tensors import NUMPY_DTYPES, Array, dtype_of
 from .buffers import empty
 from .levels import Target
-from .steps import Output, Steps
+from .listing import Output, assemble, source
 from .tiles import TilePass
 
 
 @cache
-def copier(source: str, dtype: str, target: Target) -> Runner:
-    """Writes its one input, of type `source`, to its one output, to which it broadcasts."""
-    steps = Steps(target)
-    return TilePass(steps.finish([Output(0, steps.cast(steps.input(0, source), dtype), dtype)]))
+def copier(given: str, dtype: str, target: Target) -> Runner:
+    """Writes its one input, of type `given`, to its one output, to which it broadcasts."""
+    value = cast(source(Builder(), 0, given), dtype)
+    return TilePass(assemble(target, [Output(0, value, dtype)]))
 
 
-def copy_into(output: Array, source: Array, target: Target) -> Array:
-    """Write `source`, which broadcasts to `output`."""
-    copier(dtype_of(source), dtype_of(output), target)((source,), (output,))
+def copy_into(output: Array, array: Array, target: Target) -> Array:
+    """Write `array`, which broadcasts to `output`."""
+    copier(dtype_of(array), dtype_of(output), target)((array,), (output,))
     return output
 
 

@@ -1,83 +1,62 @@
-"""Element-wise kernels: a formula in loops, which serves every layout, type and fused graph."""
+"""The kernel of a formula, which serves every layout and type, and fuses in graphs."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from typing import Any
+from typing import cast as typed
 
 from ...registry.calls import Call
-from ...registry.dtypes import FLOATS
+from ...registry.dtypes import FLOATS, HALVES, ITEMSIZE, promote_all
 from ...registry.inference import common_shape
 from ...registry.masks import bits
 from ...registry.shapes import pad_shape
+from ...scalar.casts import cast, narrowest
+from ...scalar.expression import Builder
+from ...scalar.primitives import Scalar
 from ..kernels import Builds, Kernel
 from ..runners import Chain, Runner
 from .levels import Target
-from .loops import Loop
+from .listing import Output, assemble, source
 from .reducing import Combining, Sizes, reduction_runner
-from .steps import HALVES, Output, Steps, Value, arithmetic_type
 from .tiles import TilePass
 
-LoopTable = dict[tuple[str, str], Loop]
 
-# A product of so many float32 values can neither overflow float64 nor underflow to zero on the way.
-_FACTORS_THAT_FLOAT64_HOLDS = 8
+class FormulaKernel(Kernel):
+    """Runs a command's formula over the shape that its slots broadcast to.
 
+    An output that is smaller than that shape is reduced to it, as the gradient of a broadcast is.
+    """
 
-class Ops:
-    """What a formula calls: `ops("divide", a, b)` runs the loop of that name."""
-
-    def __init__(self, steps: Steps, loops: LoopTable, dtype: str, widened: bool) -> None:
-        self.safe_factors = _FACTORS_THAT_FLOAT64_HOLDS if widened else 2
-        """How many operands a plain product can have without losing a result that fits."""
-        self._steps = steps
-        self._loops = loops
-        self._dtype = "float32" if dtype in HALVES else dtype
-
-    def __call__(self, name: str, *inputs: Value) -> Value:
-        """The result of a loop."""
-        return self.several(name, 1, *inputs)[0]
-
-    def several(self, name: str, results: int, *inputs: Value) -> range:
-        """The results of a loop that has several."""
-        steps, dtype = self._steps, self._dtype
-        loop = self._loops[name, arithmetic_type(dtype)]
-        operands = tuple([steps.cast(value, dtype) for value in inputs])
-        if widening := self._loops.get((name, f"float32 to {dtype}")):
-            narrow = tuple(map(steps.narrowest, operands))
-            if all(steps.dtypes[value] != dtype for value in narrow):
-                loop, operands = widening, tuple([steps.cast(v, "float32") for v in narrow])
-        first = steps.apply(loop, operands, dtype, results)
-        return range(first, first + results)
-
-    def number(self, number: int) -> Value:
-        """A constant."""
-        return self._steps.constant(number, self._dtype)
-
-
-FormulaFunction = Callable[..., Sequence[Value | None]]
-"""`(ops, *inputs) -> outputs`, with None for each input that is not read."""
-
-
-class Formula(Kernel):
-    """Runs a formula over the shape that all slots broadcast to, and sums smaller outputs."""
-
-    def __init__(self, function: FormulaFunction, modules: Sequence[str], target: Target) -> None:
-        self.function = function
-        self.modules = modules
+    def __init__(self, target: Target) -> None:
         self.target = target
         self._overwriting: tuple[Call | None, frozenset[int]] = None, frozenset()
 
-    @cached_property
-    def loops(self) -> LoopTable:
-        """The loops that the formula may call."""
-        tables = (self.target.load(module).LOOPS for module in self.modules)
-        return {key: loop for table in tables for key, loop in table.items()}
+    def evaluate(self, call: Call, operands: Sequence[Scalar | None], params: Any) -> Any:
+        """The outputs of one element. An input that is not read is None."""
+        assert call.command.formula
+        return call.command.formula(*operands, **params)
+
+    def working_type(self, call: Call, reads: int) -> str:
+        """The type that the operands are cast to."""
+        dtypes = call.input_dtypes()
+        operands = {slot: dtype for slot in bits(reads) if (dtype := dtypes[slot])}
+        results = {spec.dtype for spec in call.outputs if spec}
+        if call.command.is_backward:
+            # Mixed gradients work in float64, so that each is still rounded as if once.
+            mixed = results.union(operands.values()) - {"bool"}
+            return mixed.pop() if len(mixed) == 1 else "float64"
+        (result,) = results
+        if result == "bool" and operands:
+            return promote_all(operands.values())
+        # A Python number that is too large or too small for the result's type comes as a float64.
+        numbers = [dtype for slot, dtype in operands.items() if call.inputs.required(slot).weak]
+        wider = result in FLOATS and any(ITEMSIZE[dtype] > ITEMSIZE[result] for dtype in numbers)
+        return "float64" if wider else result
 
     def shape(self, call: Call) -> Sizes:
         """The shape over which the formula runs."""
-        return cast("Sizes", common_shape(call.inputs, call.outputs))
+        return typed("Sizes", common_shape(call.inputs, call.outputs))
 
-    def lacks(self, call: Call) -> tuple[int, int]:
+    def missing_axes(self, call: Call) -> tuple[int, int]:
         """The axes of that shape which the first input and the outputs do not have."""
         return 0, 0
 
@@ -86,74 +65,89 @@ class Formula(Kernel):
         return "sum"
 
     def sweeps(self, call: Call) -> dict[int, list[int]]:
-        """The output slots, by the mask of the axes that they are summed over."""
-        shape, lacking = self.shape(call), self.lacks(call)[1]
+        """The output slots, by the mask of the axes that they are reduced over."""
+        shape, missing = self.shape(call), self.missing_axes(call)[1]
         long_axes = sum(1 << axis for axis, size in enumerate(shape) if size != 1)
         sweeps: dict[int, list[int]] = {}
         for slot, spec in enumerate(call.outputs):
             if spec:
-                padded = () if lacking else pad_shape(spec.shape, len(shape))
+                padded = () if missing else pad_shape(spec.shape, len(shape))
                 ones = sum(1 << axis for axis, size in enumerate(padded) if size == 1)
-                # Only a summing pass can drop axes, even those of size 1.
-                sweeps.setdefault((ones | lacking) & long_axes or lacking, []).append(slot)
+                # Only a reducing pass can drop axes, even those of size 1.
+                sweeps.setdefault((ones | missing) & long_axes or missing, []).append(slot)
         return sweeps
 
-    def lower(
-        self, steps: Steps, call: Call, reads: int, slots: Sequence[int], summed: int
+    def trace(
+        self,
+        call: Call,
+        reads: int,
+        slots: Sequence[int],
+        reduced: int,
+        numbers: Mapping[str, int] | None = None,
     ) -> list[Output]:
-        """Add to `steps` the outputs of one sweep: their values, or the terms of their sums."""
-        input_lacks, output_lacks = self.lacks(call)
-        working = _working_type(call, reads)
-        widened = bool(summed) and working in FLOATS and working != "float64"
-        working = "float64" if widened else working
-        ops = Ops(steps, self.loops, working, widened)
+        """The outputs of one sweep, in a new builder: their values, or the terms to reduce.
+
+        A float parameter is a constant, unless `numbers` has an input slot for it.
+        """
+        input_missing, output_missing = self.missing_axes(call)
+        working = self.working_type(call, reads)
+        widens = bool(reduced) and self.combining(call) in ("sum", "product")
+        builder = Builder(forms_terms=widens and working in FLOATS and working != "float64")
+        working = "float64" if builder.forms_terms else working
+        operands: list[Scalar | None] = [None] * len(call.inputs)
         dtypes = call.input_dtypes()
-        operands: list[Value | None] = [None] * len(dtypes)
         for slot in bits(reads):
             if dtype := dtypes[slot]:
-                port = steps.input(slot, dtype, 0 if slot else input_lacks)
-                operands[slot] = steps.cast(port, working)
-            elif not slot:
-                operands[0] = ops.number(1)
-        results: Sequence[Any] = self.function(ops, *operands)
+                given = source(builder, slot, dtype, 0 if slot else input_missing)
+                operands[slot] = _operand(given, working)
+            elif not slot:  # None stands for ones there
+                ones = "float32" if builder.forms_terms else working
+                operands[0] = _operand(Scalar(builder, builder.constant(1, ones)), working)
+        params = dict(call.params)
+        for name in call.command.number_params:
+            if numbers and isinstance(params[name], float):
+                params[name] = source(builder, numbers[name], "float64")
+            elif isinstance(params[name], float):
+                params[name] = Scalar(builder, builder.constant(params[name], "float64"))
+        results = self.evaluate(call, operands, params)
         outputs = []
         for slot in slots:
+            value = results[slot] if isinstance(results, list | tuple) else results
             dtype = call.outputs.required(slot).dtype
-            value = steps.narrowest(results[slot]) if summed else steps.cast(results[slot], dtype)
-            outputs.append(Output(slot, value, dtype, output_lacks))
+            if not isinstance(value, Scalar):
+                value = Scalar(builder, builder.constant(value, dtype))
+            value = narrowest(value) if reduced else cast(value, dtype)
+            outputs.append(Output(slot, value, dtype, output_missing))
         return outputs
 
     def prepare(self, call: Call, reads: int) -> Runner:
-        # Sums go first: the full-size outputs may overwrite what they read.
+        # Reductions go first: the full-size outputs may overwrite what they read.
         sweeps = sorted(self.sweeps(call).items(), reverse=True)
-        runners = [self._pass(call, reads, slots, summed) for summed, slots in sweeps]
+        runners = [self._pass(call, reads, slots, reduced) for reduced, slots in sweeps]
         return runners[0] if len(runners) == 1 else Chain(runners)
 
     def reusable_inputs(self, call: Call, output: int) -> int:
         asked, overwriting = self._overwriting
         if asked is not call:  # each output of a call is asked about in turn
-            overwriting = frozenset(() if any(self.lacks(call)) else self.sweeps(call).get(0, ()))
+            overwriting = frozenset(
+                () if any(self.missing_axes(call)) else self.sweeps(call).get(0, ())
+            )
             self._overwriting = call, overwriting
         return -1 if output in overwriting else 0
 
-    def _pass(self, call: Call, reads: int, slots: list[int], summed: int) -> Runner:
-        steps = Steps(self.target)
-        outputs = self.lower(steps, call, reads, slots, summed)
-        if summed:
-            return reduction_runner(steps, outputs, self.shape(call), summed, self.combining(call))
-        return TilePass(steps.finish(outputs))
+    def _pass(self, call: Call, reads: int, slots: list[int], reduced: int) -> Runner:
+        numbers = {name: i for i, name in enumerate(call.command.number_params, len(call.inputs))}
+        outputs = self.trace(call, reads, slots, reduced, numbers)
+        if reduced:
+            combining = self.combining(call)
+            return reduction_runner(self.target, outputs, self.shape(call), reduced, combining)
+        return TilePass(assemble(self.target, outputs))
 
 
-def _working_type(call: Call, reads: int) -> str:
-    """The type of the operands as the formula sees them."""
-    dtypes = {spec.dtype for spec in call.outputs if spec}
-    if call.command.is_backward:
-        input_dtypes = call.input_dtypes()
-        dtypes.update(str(input_dtypes[slot]) for slot in bits(reads) if call.inputs[slot])
-    # Mixed gradients work in float64, so that each is still rounded as if once.
-    return dtypes.pop() if len(dtypes) == 1 else "float64"
+def _operand(given: Scalar, working: str) -> Scalar:
+    """An operand as a formula sees it. Arithmetic on a 16-bit float is done in float32."""
+    value = cast(cast(given, working), "float32" if working in HALVES else working)
+    return Scalar(given.builder, value.value, given)
 
 
-def formula(*modules: str, kind: type[Formula] = Formula) -> Callable[[FormulaFunction], Builds]:
-    """A decorator that makes the CPU kernels of a formula in the loops of `modules`."""
-    return lambda function: Builds(kind, function, modules)
+kernels = Builds(FormulaKernel)

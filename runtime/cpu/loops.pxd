@@ -2,10 +2,6 @@
 
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
-ctypedef fused real:
-    float
-    double
-
 # Integers wrap, so the unsigned loops serve the signed types too.
 ctypedef fused number:
     float
@@ -17,9 +13,7 @@ ctypedef fused number:
 
 cdef struct Block:
     Py_ssize_t length
-    int inputs
-    int uniform  # bit i: input i is a single value, for the loops that take those
-    bint out_of_memory
+    int uniform  # bit i: input i is a single value, which the loop must allow
 
 # Each input and output is `length` aligned, contiguous elements. No output overlaps anything.
 ctypedef void (*loop_t)(Block* block, char** inputs, char** outputs) noexcept nogil
@@ -42,19 +36,11 @@ cdef class Loop:
     cdef loop_t function
     cdef readonly str name
     cdef readonly int cost
-    cdef readonly bint takes_uniform
-    cdef readonly dict in_halves
+    cdef readonly int uniform_inputs
 
 
 cdef class MoveTable:
     cdef Moves moves
 
 
-cdef publish(dict table, str name, str dtype, void* function, int cost, bint takes_uniform=*)
-
-
-cdef inline str name_of(number* _):
-    if number is float or number is double:
-        return f"float{8 * sizeof(number)}"
-    else:
-        return f"uint{8 * sizeof(number)}"
+cdef publish(dict table, str name, loop_t function, int cost, int uniform_inputs)

@@ -1,5 +1,4 @@
 class Loop:
     name: str
     cost: int
-    takes_uniform: bool
-    in_halves: dict[str, Loop]
+    uniform_inputs: int

@@ -4,7 +4,7 @@
 cdef class Loop:
     """One formula in one type, over a block. `cost` is its time, where an addition is 1.
 
-    `in_halves` has, by 16-bit type, a loop that widens two inputs, does the same, and rounds.
+    `uniform_inputs` is the mask of the inputs that may be a single value in place of a block.
     """
 
     def __repr__(self):
@@ -15,11 +15,7 @@ cdef class MoveTable:
     """One CPU level's routines for copying."""
 
 
-cdef publish(dict table, str name, str dtype, void* function, int cost, bint takes_uniform=False):
+cdef publish(dict table, str name, loop_t function, int cost, int uniform_inputs):
     cdef Loop loop = Loop.__new__(Loop)
-    loop.function = <loop_t>function
-    loop.name = f"{name}[{dtype}]"
-    loop.cost = cost
-    loop.in_halves = {}
-    loop.takes_uniform = takes_uniform
-    table[name, dtype] = loop
+    loop.function, loop.name, loop.cost, loop.uniform_inputs = function, name, cost, uniform_inputs
+    table[name] = loop

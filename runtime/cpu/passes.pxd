@@ -16,14 +16,14 @@ cdef struct Step:
     int inputs
     int outputs
     int* registers  # of the inputs, then the outputs
-    bint takes_uniform
+    int uniform_inputs
 
 cdef struct Port:
     int slot            # in the call's inputs or outputs
     PyObject* constant  # an input that is the same in every call, or NULL
     int itemsize
-    uint64_t lacks      # the axes of the iteration that the array does not have
-    int drain           # for an output, the register that holds its values
+    uint64_t missing_axes  # the axes of the iteration that the array does not have
+    int source_register  # for an output, the register that holds its values
     bint needs_fill     # for an input, whether some step cannot take it as a single value
 
 cdef struct Code:
@@ -53,7 +53,6 @@ cdef struct Workspace:
     uint64_t cut_axes   # where the last tile was cut short by the arrays' end
     char* buffers       # one for each register
     Py_ssize_t buffer_size
-    bint out_of_memory
 
 cdef struct Scratch:
     char* heap
@@ -148,7 +147,6 @@ cdef inline Workspace* lay_out_workspace(
     space.gathered_from = space.arguments + code.widest_step
     space.buffers = memory + workspace_head(code)
     space.buffer_size = buffer_size
-    space.out_of_memory = False
     space.cut_axes = 0
     for index in range(code.registers):
         space.registers[index] = space.buffers + index * buffer_size
@@ -164,18 +162,15 @@ cdef inline void run_steps(
     cdef Step* step
     cdef int index, argument, register
     block.length = length
-    block.out_of_memory = False
     for index in range(code.step_count):
         step = code.steps + index
-        block.inputs = step.inputs
         block.uniform = 0
         for argument in range(step.inputs + step.outputs):
             register = step.registers[argument]
             space.arguments[argument] = space.registers[register]
-            if step.takes_uniform and register < code.inputs:
+            if step.uniform_inputs >> argument & 1 and register < code.inputs:
                 block.uniform |= operands[register].uniform << argument
         step.function(&block, space.arguments, space.arguments + step.inputs)
-    space.out_of_memory |= block.out_of_memory
 
 
 cdef inline Py_ssize_t operands_size(Code* code, int rank) noexcept nogil:

@@ -17,7 +17,7 @@ cdef void* zeros(Py_ssize_t count, size_t size) except NULL:
 
 
 cdef class Pass(Runner):
-    """One sweep over the arrays, which runs a `steps.Listing` on each block."""
+    """One sweep over the arrays, which runs a `Listing` on each block."""
 
     def __init__(self, listing):
         self.move_table = listing.target.load("nnc.runtime.cpu.move_loops").MOVES
@@ -30,7 +30,7 @@ cdef class Pass(Runner):
         self.constants = tuple([port.constant for port in listing.inputs])
         read_ports(&self.code, listing.inputs + listing.outputs)
         self.register_numbers = <int*>zeros(
-            sum([len(registers) for _, _, registers in listing.steps]), sizeof(int)
+            sum([len(step.inputs) + len(step.outputs) for step in listing.steps]), sizeof(int)
         )
         read_steps(&self.code, listing.steps, self.register_numbers)
 
@@ -64,7 +64,7 @@ cdef class Pass(Runner):
             own_strides = <Py_ssize_t*>cnp.PyArray_STRIDES(<cnp.ndarray>array)
             for axis in range(rank - 1, -1, -1):
                 strides[axis] = 0
-                if own and not port.lacks >> axis & 1:
+                if own and not port.missing_axes >> axis & 1:
                     own -= 1
                     if own_shape[own] != 1:
                         strides[axis] = own_strides[own]
@@ -77,36 +77,34 @@ cdef read_ports(Code* code, list ports):
     code.ports = <Port*>zeros(len(ports), sizeof(Port))
     for index in range(len(ports)):
         port = code.ports + index
-        port.slot, port.itemsize, port.lacks, port.drain, constant = ports[index]
+        port.slot, port.itemsize, port.missing_axes, port.source_register, constant = ports[index]
         if constant is not None:
             port.constant = <PyObject*>constant
         else:
             code.cost += port.itemsize // 2
-        if index >= code.inputs and port.drain < code.inputs:
-            code.ports[port.drain].needs_fill = True
+        if index >= code.inputs and port.source_register < code.inputs:
+            code.ports[port.source_register].needs_fill = True
 
 
 cdef read_steps(Code* code, list steps, int* numbers):
     cdef Loop loop
     cdef Step* step
-    cdef int index, inputs, register
+    cdef int index, argument, register
     code.steps = <Step*>zeros(len(steps), sizeof(Step))
     code.step_count = len(steps)
     for index in range(code.step_count):
-        loop, inputs, registers = steps[index]
+        loop, inputs, outputs = steps[index]
         step = code.steps + index
-        step.function = loop.function
-        step.inputs = inputs
-        step.outputs = len(registers) - inputs
+        step.function, step.uniform_inputs = loop.function, loop.uniform_inputs
+        step.inputs, step.outputs = len(inputs), len(outputs)
         step.registers = numbers
-        step.takes_uniform = loop.takes_uniform and inputs == 2
-        code.widest_step = max(code.widest_step, len(registers))
-        code.cost += loop.cost * code.widest_item * max(1, len(registers) // 3)
-        for register in registers:
-            numbers[0] = register
-            numbers += 1
-            if register < code.inputs and not step.takes_uniform:
+        code.widest_step = max(code.widest_step, step.inputs + step.outputs)
+        code.cost += code.widest_item * max(loop.cost, (step.inputs + step.outputs) // 3)
+        for argument, register in enumerate((*inputs, *outputs)):
+            step.registers[argument] = register
+            if register < code.inputs and not step.uniform_inputs >> argument & 1:
                 code.ports[register].needs_fill = True
+        numbers += step.inputs + step.outputs
 
 
 cdef int coalesce(

@@ -18,8 +18,6 @@
 #define nnc_get_mode() (_mm_getcsr() & ~0x3fu)
 #define nnc_set_mode(mode) _mm_setcsr((unsigned)(mode))
 #define NNC_DEFAULT_MODE 0x1f80u
-#define nnc_left_range() (_mm_getcsr() & 0x18u)
-#define nnc_clear_range_flags() _mm_setcsr(_mm_getcsr() & ~0x18u)
 #define nnc_pause() _mm_pause()
 #define nnc_stream_fence() _mm_sfence()
 
@@ -50,8 +48,6 @@ static inline void nnc_set_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0"
 #define NNC_DEFAULT_MODE FE_TONEAREST
 #define nnc_pause() ((void)0)
 #endif
-#define nnc_left_range() fetestexcept(FE_OVERFLOW | FE_UNDERFLOW)
-#define nnc_clear_range_flags() feclearexcept(FE_OVERFLOW | FE_UNDERFLOW)
 #define nnc_stream_fence() ((void)0)
 #define nnc_cpuid(leaf, reg) 0u
 #define nnc_saved_registers() 0u

@@ -15,8 +15,6 @@ cdef extern from "primitives.h" nogil:
     Vector interleave_high "nnc_interleave_high"(Vector first, Vector second, size_t size)
     uint64_t get_mode "nnc_get_mode"()
     void set_mode "nnc_set_mode"(uint64_t mode)
-    bint left_range "nnc_left_range"()
-    void clear_range_flags "nnc_clear_range_flags"()
     void barrier "nnc_barrier"()
     void pause "nnc_pause"()
     uint32_t cpuid "nnc_cpuid"(uint32_t leaf, int register)

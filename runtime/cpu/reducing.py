@@ -1,15 +1,17 @@
 """Plans a reduction as one pass, or as two."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from ...registry.dtypes import FLOATS
 from ...registry.masks import bits
+from ...scalar.casts import cast, narrowest
+from ...scalar.expression import Builder, Value
 from ..runners import PythonRunner, Runner
 from .buffers import empty
 from .levels import Target
+from .listing import Output, Source, assemble, conversion, source
 from .reductions import ReductionLoops, ReductionPass
-from .steps import Output, Steps, conversion
 
 Sizes = tuple[int, ...]
 Combining = Literal["sum", "product", "maximum", "minimum"]
@@ -20,27 +22,37 @@ _TWO_STAGES_FROM = 1 << 15
 
 
 def reduction_runner(
-    steps: Steps, outputs: Sequence[Output], shape: Sizes, reduced: int, combining: Combining
+    target: Target,
+    outputs: Sequence[Output],
+    shape: Sizes,
+    reduced: int,
+    combining: Combining,
+    stored: Mapping[Value, Source] | None = None,
 ) -> Runner:
-    """Reduce each output's value over the axes of `shape` in the mask `reduced`."""
+    """Reduce each output's value over the axes of `shape` in the mask `reduced`.
+
+    Values in `stored` are read from input slots, and not computed again.
+    """
     # A partial product may not fit any array's type, so a product takes one pass.
     inner = reduced if combining == "product" else _inner_axes(shape, reduced)
     if inner == reduced:
-        return _one_pass(steps, outputs, shape, reduced, combining)
+        return _one_pass(target, outputs, shape, reduced, combining, stored)
 
     partial_shape = tuple(1 if inner >> axis & 1 else size for axis, size in enumerate(shape))
     partials = [Output(i, o.value, total_type(combining, o.dtype)) for i, o in enumerate(outputs)]
-    first = _one_pass(steps, partials, shape, inner, combining)
-    rest = Steps(steps.target)
-    finals = [o._replace(value=rest.input(i, partials[i].dtype)) for i, o in enumerate(outputs)]
-    second = reduction_runner(rest, finals, partial_shape, reduced & ~inner, combining)
+    first = _one_pass(target, partials, shape, inner, combining, stored)
+    rest = Builder()
+    finals = [o._replace(value=source(rest, i, partials[i].dtype)) for i, o in enumerate(outputs)]
+    second = reduction_runner(target, finals, partial_shape, reduced & ~inner, combining)
 
     def in_two_stages(inputs: tuple[Any, ...], results: tuple[Any, ...]) -> None:
         totals = tuple([empty(partial_shape, partial.dtype) for partial in partials])
         first(inputs, totals)
         second(totals, results)
 
-    return PythonRunner(in_two_stages, steps.slot_count(), outputs[-1].slot + 1, {})
+    terms = outputs[0].value.builder.finish((output.value.value for output in outputs), stored)
+    slots = 1 + max((slot for slot, _ in terms.inputs.values()), default=-1)
+    return PythonRunner(in_two_stages, slots, outputs[-1].slot + 1, {})
 
 
 def total_type(combining: Combining, dtype: str) -> str:
@@ -72,17 +84,22 @@ def _inner_axes(shape: Sizes, reduced: int) -> int:
 
 
 def _one_pass(
-    steps: Steps, outputs: Sequence[Output], shape: Sizes, reduced: int, combining: Combining
+    target: Target,
+    outputs: Sequence[Output],
+    shape: Sizes,
+    reduced: int,
+    combining: Combining,
+    stored: Mapping[Value, Source] | None,
 ) -> Runner:
-    loops = reduction_loops(steps.target, combining)
+    loops = reduction_loops(target, combining)
     terms, endings = [], []
     for output in outputs:
         term = total = total_type(combining, output.dtype)
-        value = steps.cast(output.value, total)
+        value = cast(output.value, total)
         if combining == "sum" and total == "float64":  # these loops widen the terms themselves
-            value = steps.narrowest(value)
-            term = steps.dtypes[value]
+            value = narrowest(value)
+            term = value.dtype
         terms.append(output._replace(value=value))
-        casts = [loop for loop, _ in conversion(steps.target, total, output.dtype)]
+        casts = conversion(target, total, output.dtype)
         endings.append((loops[term], casts))
-    return ReductionPass(steps.finish(terms, in_registers=True), shape, reduced, endings)
+    return ReductionPass(assemble(target, terms, True, stored), shape, reduced, endings)

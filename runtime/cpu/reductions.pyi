@@ -1,8 +1,8 @@
 from collections.abc import Sequence
 
 from ..runners import Runner
+from .listing import Listing
 from .loops import Loop
-from .steps import Listing
 
 class ReductionLoops:
     of_totals: ReductionLoops

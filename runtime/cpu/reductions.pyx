@@ -140,9 +140,6 @@ cdef class ReductionPass(Pass):
             if job.parts > 1:
                 launch(join_parts, job, job.batch, 1, 0)
             job.first_tile += job.batch
-        for worker in range(workers):
-            if workspace(job, worker).out_of_memory:
-                raise MemoryError
         return 0
 
 
@@ -362,7 +359,7 @@ cdef void form_terms(
 
 
 cdef inline char* terms_of(Job* job, Workspace* space, int output) noexcept nogil:
-    return space.registers[job.code.ports[job.code.inputs + output].drain]
+    return space.registers[job.code.ports[job.code.inputs + output].source_register]
 
 
 cdef inline void merge_totals(
@@ -486,7 +483,7 @@ cdef void write_totals(
 ) noexcept nogil:
     cdef Operand* operand = job.operands + job.code.inputs + output
     cdef int itemsize = job.code.ports[job.code.inputs + output].itemsize, cast
-    cdef Block block = Block(columns, 1, 0, False)
+    cdef Block block = Block(columns, 0)
     cdef char* converted
     for cast in range(MOST_CASTS):
         if job.endings[output].casts[cast]:

@@ -1,5 +1,5 @@
 from ..runners import Runner
-from .steps import Listing
+from .listing import Listing
 
 class TilePass(Runner):
     def __init__(self, listing: Listing) -> None: ...

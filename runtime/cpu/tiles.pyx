@@ -51,11 +51,12 @@ cdef class TilePass(Pass):
 
     def __init__(self, listing):
         super().__init__(listing)
-        self.shape_free = not any([port.lacks for port in listing.inputs])
+        self.shape_free = not any([port.missing_axes for port in listing.inputs])
         self.keeps_order = self.broadcasts = self.shape_free
+        ports = self.code.inputs + self.code.outputs
         self.is_one_loop = (
             len(listing.steps) == 1
-            and set(listing.steps[0][2]) == set(range(self.code.inputs + self.code.outputs))
+            and {*listing.steps[0].inputs, *listing.steps[0].outputs} == set(range(ports))
             and self.code.widest_step <= SMALL_PORTS
         )
 
@@ -115,9 +116,6 @@ cdef class TilePass(Pass):
         launch(run_task, job, ceil_divide(job.tiles, job.tiles_per_task), workers, work)
         if job.streams:
             stream_fence()
-        for worker in range(workers):
-            if (<Workspace*>(job.workspaces + worker * job.workspace_size)).out_of_memory:
-                raise MemoryError
         return 0
 
 
@@ -134,7 +132,7 @@ cdef inline bint call_one_loop(Code* code, PyObject** inputs, PyObject** outputs
     cdef char* arguments[SMALL_PORTS]
     cdef Step* step = code.steps
     cdef PyObject* array = outputs[code.ports[code.inputs].slot]
-    cdef Block block = Block(element_count(array), step.inputs, 0, False)
+    cdef Block block = Block(element_count(array), 0)
     cdef int index
     cdef uint64_t mode
     if not is_one_block(code, block.length):
@@ -147,8 +145,6 @@ cdef inline bint call_one_loop(Code* code, PyObject** inputs, PyObject** outputs
     mode = enter_default_mode()
     step.function(&block, arguments, arguments + step.inputs)
     restore_mode(mode)
-    if block.out_of_memory:
-        raise MemoryError
     return True
 
 
@@ -191,13 +187,11 @@ cdef inline bint run_as_one_block(
     run_steps(code, operands, space, length)
     restore_mode(mode)
     for index in range(code.inputs, ports):
-        if code.ports[index].drain != index:
+        if code.ports[index].source_register != index:
             code.moves.copy_bytes(
-                space.registers[index], space.registers[code.ports[index].drain],
+                space.registers[index], space.registers[code.ports[index].source_register],
                 length * code.ports[index].itemsize,
             )
-    if space.out_of_memory:
-        raise MemoryError
     return True
 
 
@@ -407,21 +401,21 @@ cdef inline void run_tile(
             if operand.swapped:
                 code.moves.swap_bytes(space.registers[index], length, code.ports[index].itemsize)
     for index in range(code.inputs, code.inputs + code.outputs):
-        if job.operands[index].direct and not in_buffers and code.ports[index].drain == index:
+        if job.operands[index].direct and not in_buffers and code.ports[index].source_register == index:
             space.registers[index] = corner(job.operands + index, start, job.rank)
     if stale:
         run_steps(code, job.operands, space, length)
     for index in range(code.inputs, code.inputs + code.outputs):
         operand, port = job.operands + index, code.ports + index
-        if operand.direct and not in_buffers and port.drain == index:
+        if operand.direct and not in_buffers and port.source_register == index:
             continue
-        data, block = corner(operand, start, job.rank), space.registers[port.drain]
+        data, block = corner(operand, start, job.rank), space.registers[port.source_register]
         if operand.direct and job.streams:
             code.moves.stream(data, block, length * port.itemsize)
         elif operand.direct:
             code.moves.copy_bytes(data, block, length * port.itemsize)
         elif operand.swapped:
-            # The block may be an input's memory, or drain to another output too.
+            # The block may be an input's memory, or go to another output too.
             block = <char*>memcpy(spare(code, space), block, length * port.itemsize)
             code.moves.swap_bytes(block, length, port.itemsize)
             exchange(job, index, extents, data, block)

@@ -118,7 +118,7 @@ def test_several_outputs_and_parameters(graph):
     [
         (lambda g, x: x + np.ones(3), nnc.ShapeError, "ewsum_forward: input x1 has shape"),
         (lambda g, x: x * "text", nnc.DTypeError, "ewprod_forward: input x1: expected an array"),
-        (lambda g, x: x - np.ones(2, bool), nnc.DTypeError, "ewsub_forward: input b"),
+        (lambda g, x: x - 1j, nnc.DTypeError, "ewsub_forward: input b"),
         (lambda g, x: nnc.ewsub(x), nnc.MaskError, "ewsub_forward"),
         (lambda g, x: nnc.reduce_sum(x, axes=2), nnc.ShapeError, "no axis 2"),
         (lambda g, x: nnc.reduce_sum(x, axle=0), nnc.ArgumentError, "reduce_sum_forward: no par"),

@@ -3,9 +3,9 @@
 from inspect import Parameter, Signature
 from typing import Any
 
-from ..registry.command import Command
-from ..registry.errors import ArgumentError
-from ..registry.masks import run
+from .command import Command
+from .errors import ArgumentError
+from .masks import run
 
 
 def describe_function(command: Command) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def describe_function(command: Command) -> dict[str, Any]:
         "__qualname__": command.stem,
         "__module__": "nnc",
         "__doc__": command.doc,
-        "__signature__": _signature(command),
+        "__signature__": signature_of(command),
     }
 
 
@@ -26,7 +26,8 @@ def narrowest_outputs(command: Command) -> int:
     return run(command.outputs.count()) & ~command.outputs.optional()
 
 
-def _signature(command: Command) -> Signature:
+def signature_of(command: Command) -> Signature:
+    """The slots, the parameters, and the keywords that every function has."""
     parameters = []
     kind: Any = Parameter.POSITIONAL_OR_KEYWORD
     default: Any = Parameter.empty

@@ -1,4 +1,4 @@
-"""The four operations, for the element-wise loops and the scatters."""
+"""How a scatter combines a row's element with an update."""
 
 from ...runtime.cpu.loops cimport number
 
