@@ -6,21 +6,25 @@ from typing import Any, cast
 from weakref import WeakSet
 
 import numpy as np
+from attrs import evolve
 
 from ..registry.calls import Call
 from ..registry.command import Body, Command
+from ..registry.dimensions import names_in, substitute
 from ..registry.specs import TensorSpec
 from ..runtime.kernels import Kernel
 from ..runtime.runners import OutdatedError, Runner
 from .compiling import runner_of
 from .graph import Graph
 from .guarded import GuardedRunner
-from .inlining import call_body, fitted
+from .inlining import call_body, fitted, has_names
 from .nodes import ABSENT, Computation, Value
 from .symbols import Symbol
 from .tracing.numbers import Numbers, TracedNumber, numbers_of
 
 Specs = Sequence[TensorSpec | None]
+
+_TRIAL_SIZES = 12, 24
 
 
 def declare_inputs(graph: Graph, specs: Specs, reads: int = -1) -> list[Value]:
@@ -37,9 +41,46 @@ def declare_inputs(graph: Graph, specs: Specs, reads: int = -1) -> list[Value]:
 
 def specs_of_body(body: Body, inputs: Specs, outputs: Specs, params: Mapping[str, Any]) -> Specs:
     """Tensor-auto: the spec of each of a body's results."""
+    try:
+        return _traced_specs(body, inputs, outputs, params)
+    except Exception:
+        specs = has_names(inputs) and _specs_by_trial(body, inputs, outputs, params)
+        if not specs:
+            raise
+        return specs
+
+
+def _traced_specs(body: Body, inputs: Specs, outputs: Specs, params: Mapping[str, Any]) -> Specs:
     graph = Graph()
     results = call_body(graph, body, declare_inputs(graph, inputs), outputs, params)
     return [graph.specs[value] for value in results]
+
+
+def _specs_by_trial(
+    body: Body, inputs: Specs, outputs: Specs, params: Mapping[str, Any]
+) -> Specs | None:
+    """The specs of a body that needs sizes, as for `math.sqrt(x.shape[0])`, but is given names.
+
+    It is traced at two sets of sizes. Each dimension of a result must be constant, or follow one of
+    the inputs' dimensions.
+    """
+    dimensions = [size for spec in inputs if spec for size in spec.shape if isinstance(size, str)]
+    names = list(dict.fromkeys(names_in(tuple(dimensions))))
+    trials = [{name: unit * k for k, name in enumerate(names, 1)} for unit in _TRIAL_SIZES]
+    meanings = {tuple(substitute(size, sizes) for sizes in trials): size for size in dimensions}
+
+    def sized(specs: Specs, sizes: Mapping[Any, int]) -> Specs:
+        return [spec and evolve(spec, shape=substitute(spec.shape, sizes)) for spec in specs]
+
+    def named(first: TensorSpec, second: TensorSpec) -> TensorSpec:
+        pairs = zip(first.shape, second.shape, strict=True)
+        return evolve(first, shape=[a if a == b else meanings[a, b] for a, b in pairs])
+
+    try:
+        found = [_traced_specs(body, sized(inputs, s), sized(outputs, s), params) for s in trials]
+        return [a and b and named(a, b) for a, b in zip(*found, strict=True)]
+    except Exception:  # the caller reports what went wrong on the names
+        return None
 
 
 def trace_body(call: Call, reads: int) -> Computation:

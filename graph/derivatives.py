@@ -7,7 +7,7 @@ A rule is a function in ordinary commands, and the names of its arguments say wh
 | `g`, `g_<output>` | the gradient of the first output, or of another; None if that is optional |
 | a forward input or output | its values; None for an optional input that is absent |
 | `<input>_spec` | the shape and type of that input's gradient |
-| a parameter | its value |
+| a parameter | its value; `**params` takes all that are not named |
 
 The backward command's slots, masks, reads, tensor-auto and kernel all follow from the rules.
 """
@@ -168,7 +168,10 @@ class Derivative:
             raise RegistrationError(f"{forward.name} has no input {unknown.pop()!r} for a rule")
 
     def _alternative(self, function: Function) -> _Alternative:
-        arguments = tuple(inspect.signature(function).parameters)
+        declared = inspect.signature(function).parameters.values()
+        arguments = tuple(each.name for each in declared if each.kind is not each.VAR_KEYWORD)
+        if len(arguments) < len(declared):
+            arguments += tuple(name for name in self.forward.params if name not in arguments)
         slots = {_stem(word): word for word in self.inputs.declared}
         specs = [f"{_stem(word)}_spec" for word in self.forward.inputs.declared]
         known = [*slots, *specs, *self.forward.params]

@@ -128,7 +128,18 @@ def inline(
         # The next try gives the body plain numbers, so an error that is real comes from that.
         with suppress(Exception):
             return _inline(graph, command, inputs, outputs, pinned({**params, **examples}), traced)
-    return _inline(graph, command, inputs, outputs, pinned(params), {})
+    try:
+        return _inline(graph, command, inputs, outputs, pinned(params), {})
+    except Exception:
+        if not has_names([graph.specs[value] for value in inputs]):
+            raise
+    # The body may need sizes. As a node, it is expanded when a call gives them.
+    return graph.append(command, inputs, outputs, pinned(params))
+
+
+def has_names(specs: Sequence[TensorSpec | None]) -> bool:
+    """Whether some dimension has no size yet."""
+    return any(isinstance(size, str) for spec in specs if spec for size in spec.shape)
 
 
 def pinned(params: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -169,7 +169,8 @@ cdef class Dispatcher:
         try:
             results = prepared.run(arguments.inputs, items_of(outputs))
         except BaseException as error:
-            if not isinstance(error, (Error, OutdatedError)):  # a refusal comes before anything is written
+            # A refusal comes before anything is written.
+            if not isinstance(error, (Error, OutdatedError)):
                 conversions.report_writes(given)
             raise
         conversions.report_writes(given)

@@ -91,14 +91,14 @@ class Jacobians:
         self, node: Node, seeds: Sequence[Value], wanted: Sequence[int]
     ) -> _BackwardCall:
         plan = self.plan(node, wanted)
-        if unread := mask_of(map(bool, seeds)) & ~self.path.seeds_read(node):
-            name = node.command.outputs.describe(unread, plan.arity)
-            raise GradientError(f"{node.command.name}: output {name} has no gradient")
         given = [*seeds, *node.inputs, *node.outputs]
         slots = [ABSENT] * len(given)
         for slot in bits(plan.inputs):
             slots[slot] = given[slot]
         for slot, output in enumerate(node.outputs):
+            if seeds[slot] and not self.path.seeds_read(node) >> slot & 1:
+                name = node.command.outputs.names(plan.arity)[slot]
+                raise GradientError(f"{node.command.name}: output {name} has no gradient")
             if output and not seeds[slot] and not _may_leave_out(plan, slot):
                 slots[slot] = filled(self.graph, 0, output)
         return _BackwardCall(plan.command, slots, plan.outputs, node.params, len(seeds))

@@ -376,3 +376,18 @@ def test_a_python_kernel_can_leave_broadcasting_to_nnc():
     assert (da.tolist(), db.tolist()) == ([[60], [60]], [3, 3, 3])
     with pytest.raises(nnc.RegistrationError, match="elementwise=True"):
         nnc.register_backend("svd", broadcast=True)
+
+
+def test_a_body_that_needs_sizes_works_on_names(define):
+    @define
+    def scaled_sums(x):
+        return nnc.reduce_sum(x, axes=0) / math.sqrt(x.shape[0])
+
+    graph = nnc.Graph()
+    x = graph.input("x", ("n", "m"), "float32")
+    y = scaled_sums(x)
+    assert y.shape == ("m",)
+    program = graph.compile(y=y, dx=graph.gradients(y, x))
+    for rows in (4, 16):
+        y, dx = program(x=np.ones((rows, 1), np.float32)).values()
+        assert (y.tolist(), dx.tolist()) == ([rows**0.5], [[rows**-0.5]] * rows)
