@@ -5,12 +5,14 @@ Both see a tensor as (outer, size, inner), where `size` is that of the indexed a
 
 cimport numpy as cnp
 from cpython.ref cimport PyObject
+from cython cimport floating
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from ...runtime.cpu.dense cimport DenseRunner, data_of
-from ...runtime.cpu.loops cimport MoveTable, Moves, real
+from ...runtime.cpu.loops cimport MoveTable, Moves
 from ...runtime.cpu.passes cimport MAX_RANK, Operand, ceil_divide, coalesce, copy_box, keep_axes
 from ...runtime.cpu.primitives cimport CACHE_LINE, prefetch
 from ...runtime.runners cimport Runner
@@ -24,6 +26,8 @@ cdef enum:
     LOOK_AHEAD = 8      # rows
     PREFETCHED_LINES = 4
     STRIP = 256         # the columns whose sums are held at once
+    WIDE_ROW = 16
+    SPARSEST = 4        # with more rows than this for each index, a table would be mostly unused
 
 cdef struct Indices:
     char* data
@@ -50,14 +54,14 @@ cdef struct Gathering:
     bint swapped
 
 cdef struct Adding:
+    Indices indices
     char* target
     char* updates
-    int64_t* positions  # of the indices, sorted by the row that they name
+    int64_t* positions  # of the indices, sorted by the row that they name; NULL if not sorted
     int64_t* starts     # where each row's positions start, and last their count
-    Py_ssize_t count
-    Py_ssize_t size
     Py_ssize_t inner
     bint wide           # float64, or else float32
+    bint out_of_memory
 
 
 cdef inline Py_ssize_t index_at(Indices indices, Py_ssize_t position) noexcept nogil:
@@ -204,7 +208,9 @@ cdef inline void prefetch_row(char* row, Py_ssize_t size) noexcept nogil:
 cdef class IndexAdd(DenseRunner):
     """index_add, in float32 or float64 arrays. `load` copies x to the result.
 
-    Each element's updates are added in the order of the indices, by one thread.
+    Each element's updates are added in the order of the indices, by one thread. Many narrow rows
+    of updates go to a table of sums as they come. Otherwise they are sorted by index, which needs
+    no such table. Both ways give the same bits.
     """
 
     cdef int axis
@@ -216,26 +222,31 @@ cdef class IndexAdd(DenseRunner):
 
     cdef int run_dense(self, PyObject** inputs, cnp.ndarray output) except -1:
         cdef PyObject* result = <PyObject*>output
-        cdef Py_ssize_t updates = cnp.PyArray_SIZE(<cnp.ndarray>inputs[2]), rows
-        cdef Indices indices
+        cdef Py_ssize_t updates = cnp.PyArray_SIZE(<cnp.ndarray>inputs[2]), items
+        cdef Py_ssize_t size = cnp.PyArray_DIM(output, self.axis)
         cdef Adding job
         cdef int axis
-        read_indices(&indices, <cnp.ndarray>inputs[1], cnp.PyArray_DIM(output, self.axis))
+        read_indices(&job.indices, <cnp.ndarray>inputs[1], size)
         if inputs[0] != result:
             self.load.run(inputs, &result, True)
         if not updates:
             return 0
-        job.target, job.updates = data_of(result), data_of(inputs[2])
-        job.count, job.size, job.inner = indices.count, indices.size, 1
-        job.wide = cnp.PyArray_ITEMSIZE(output) == 8
+        job.target, job.updates, job.positions = data_of(result), data_of(inputs[2]), NULL
+        job.wide, job.inner, job.out_of_memory = cnp.PyArray_ITEMSIZE(output) == 8, 1, False
         for axis in range(self.axis + 1, cnp.PyArray_NDIM(output)):
             job.inner *= cnp.PyArray_DIM(output, axis)
-        tables = empty((job.count + job.size + 1,), "int64")
-        job.positions = <int64_t*>data_of(<PyObject*>tables)
-        job.starts = job.positions + job.count
-        sort_positions(indices, job.positions, job.starts)
-        rows = cnp.PyArray_SIZE(output) // job.inner
-        return self.share(add, &job, rows, 30.0 * (rows + updates) + 100.0 * updates / job.inner)
+        items = cnp.PyArray_SIZE(output) // job.inner
+        if job.inner < WIDE_ROW and size <= SPARSEST * job.indices.count:
+            items //= size
+        else:
+            tables = empty((job.indices.count + size + 1,), "int64")
+            job.positions = <int64_t*>data_of(<PyObject*>tables)
+            job.starts = job.positions + job.indices.count
+            sort_positions(job.indices, job.positions, job.starts)
+        self.share(add, &job, items, 20.0 * (items + updates) + 100.0 * updates / job.inner)
+        if job.out_of_memory:
+            raise MemoryError
+        return 0
 
 
 cdef void sort_positions(Indices indices, int64_t* positions, int64_t* starts) noexcept nogil:
@@ -252,28 +263,76 @@ cdef void sort_positions(Indices indices, int64_t* positions, int64_t* starts) n
         positions[starts[row]] = position
 
 
+cdef inline void add_term(double* total, double* error, double term) noexcept nogil:
+    """Each addition's rounding error is kept, which makes the sum better than a pairwise one."""
+    cdef double before = total[0], after = before + term, absorbed = after - before
+    error[0] += (before - (after - absorbed)) + (term - absorbed)
+    total[0] = after
+
+
+cdef inline double corrected(double total, double error) noexcept nogil:
+    """The error of an infinite sum is NaN, and adding a zero error would lose a sign of zero."""
+    return total + (error if fabs(error) > 0 else -0.0)
+
+
 cdef void add(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
     cdef Adding* job = <Adding*>argument
     if job.wide:
-        add_to_rows(job, <double*>job.target, start, end)
+        add_items(job, <double*>job.target, start, end)
     else:
-        add_to_rows(job, <float*>job.target, start, end)
+        add_items(job, <float*>job.target, start, end)
 
 
-cdef inline void add_to_rows(
-    Adding* job, real* target, Py_ssize_t start, Py_ssize_t end
+cdef inline void add_items(
+    Adding* job, floating* target, Py_ssize_t start, Py_ssize_t end
 ) noexcept nogil:
-    cdef Py_ssize_t inner = job.inner, row = start % job.size, item, first, count, strip, column
-    cdef real* updates = <real*>job.updates + start // job.size * job.count * inner
-    cdef real* totals
+    if job.positions:
+        add_sorted(job, target, start, end)
+    elif job.inner == 1:  # the constant removes the loop over columns
+        add_through_table(job, target, start, end, 1)
+    else:
+        add_through_table(job, target, start, end, job.inner)
+
+
+cdef inline void add_through_table(
+    Adding* job, floating* target, Py_ssize_t start, Py_ssize_t end, Py_ssize_t inner
+) noexcept nogil:
+    """Each item is an outer position. The table has a total and an error for each element."""
+    cdef Indices indices = job.indices
+    cdef Py_ssize_t length = indices.size * inner, outer, position, i
+    cdef floating* updates = <floating*>job.updates + start * indices.count * inner
+    cdef double* table = <double*>malloc(2 * length * sizeof(double))
+    cdef double* row
+    if not table:
+        job.out_of_memory = True
+        return
+    for outer in range(start, end):
+        for i in range(length):
+            table[2 * i], table[2 * i + 1] = target[outer * length + i], 0
+        for position in range(indices.count):
+            row = table + 2 * inner * row_at(indices, position)
+            for i in range(inner):
+                add_term(row + 2 * i, row + 2 * i + 1, updates[i])
+            updates += inner
+        for i in range(length):
+            target[outer * length + i] = <floating>corrected(table[2 * i], table[2 * i + 1])
+    free(table)
+
+
+cdef inline void add_sorted(
+    Adding* job, floating* target, Py_ssize_t start, Py_ssize_t end
+) noexcept nogil:
+    """Each item is a row of the target."""
+    cdef Py_ssize_t inner = job.inner, size = job.indices.size, row = start % size
+    cdef Py_ssize_t item, first, count, strip, column
+    cdef floating* updates = <floating*>job.updates + start // size * job.indices.count * inner
+    cdef floating* totals
     for item in range(start, end):
         first, count = job.starts[row], job.starts[row + 1] - job.starts[row]
         totals = target + item * inner
         if count == 1:
             for column in range(inner):
                 totals[column] += updates[job.positions[first] * inner + column]
-        elif count and inner == 1:
-            add_strip(totals, updates, job.positions + first, count, 1, 1)
         elif count:
             for strip in range(ceil_divide(inner, STRIP)):
                 column = strip * STRIP
@@ -282,28 +341,21 @@ cdef inline void add_to_rows(
                     min(inner - column, STRIP),
                 )
         row += 1
-        if row == job.size:
-            row, updates = 0, updates + job.count * inner
+        if row == size:
+            row, updates = 0, updates + job.indices.count * inner
 
 
 cdef inline void add_strip(
-    real* totals, real* updates, int64_t* positions, Py_ssize_t count, Py_ssize_t pitch,
+    floating* totals, floating* updates, int64_t* positions, Py_ssize_t count, Py_ssize_t pitch,
     Py_ssize_t width,
 ) noexcept nogil:
-    """Sum in float64 with each addition's error carried along, which is better than pairwise."""
     cdef double sums[STRIP]
     cdef double errors[STRIP]
-    cdef double term, total, absorbed
     cdef Py_ssize_t update, i
     for i in range(width):
         sums[i], errors[i] = totals[i], 0
     for update in range(count):
         for i in range(width):
-            term = updates[positions[update] * pitch + i]
-            total = sums[i] + term
-            absorbed = total - sums[i]
-            errors[i] += (sums[i] - (total - absorbed)) + (term - absorbed)
-            sums[i] = total
+            add_term(sums + i, errors + i, updates[positions[update] * pitch + i])
     for i in range(width):
-        # The error of an infinite sum is NaN, and adding a zero error would lose a sign of zero.
-        totals[i] = <real>(sums[i] + errors[i] if fabs(errors[i]) > 0 else sums[i])
+        totals[i] = <floating>corrected(sums[i], errors[i])

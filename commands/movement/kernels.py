@@ -1,8 +1,7 @@
 """Most movements are copies between NumPy views, which the tile engine makes."""
 
 from collections.abc import Callable
-from itertools import accumulate, pairwise
-from typing import Any
+from itertools import accumulate, count, pairwise
 
 import numpy as np
 
@@ -114,18 +113,16 @@ def concat_forward(call: Call, target: Target) -> Runner:
     result = call.outputs.required(0)
     axis = call.params["axis"] % len(result.shape)
     offsets = accumulate((spec.shape[axis] for spec in call.inputs if spec), initial=0)
-    indexes = [_along(axis, *bounds) for bounds in pairwise(offsets)]
-    copies = [copier(str(dtype), result.dtype, target) for dtype in call.input_dtypes()]
+    pieces = [
+        (slot, copier(str(dtype), result.dtype, target), (*[slice(None)] * axis, slice(*bounds)))
+        for slot, dtype, bounds in zip(count(), call.input_dtypes(), pairwise(offsets))
+    ]
 
     def concat(inputs: Arrays, outputs: Arrays) -> None:
-        for copy, x, index in zip(copies, inputs, indexes, strict=True):
-            copy((x,), (outputs[0][index],))
+        for slot, copy, index in pieces:
+            copy((inputs[slot],), (outputs[0][index],))
 
     return _runner(call, concat)
-
-
-def _along(axis: int, *bounds: Any) -> tuple[slice, ...]:
-    return *[slice(None)] * axis, slice(*bounds)
 
 
 @prepared_by

@@ -18,7 +18,7 @@ cnp.import_array()
 
 cdef enum:
     MOST_DIRECTIONS = 8
-    LARGEST_MANTISSA = 400  # as a power of two: the product of two such is still finite
+    SAFE_EXPONENT = 400     # two numbers within so many powers of two of 1 have a normal product
     NEGLIGIBLE = -200       # a term so many powers of two below the other changes no sum
 
 cdef struct Job:
@@ -61,7 +61,7 @@ cdef class Cofactors(DenseRunner):
 
 cdef inline Scaled times(Scaled first, Scaled second) noexcept nogil:
     cdef Scaled product = scaled_product(first, second)
-    if fabs(product.mantissa) > power_of_two(LARGEST_MANTISSA):
+    if fabs(product.mantissa) > power_of_two(SAFE_EXPONENT):
         return normalised(product)
     return product
 
@@ -79,10 +79,10 @@ cdef inline Scaled plus_product(Scaled total, Scaled first, Scaled second) noexc
     return normalised(total)
 
 
-cdef inline void multiply(Job* job, int order, Scaled* product, Py_ssize_t index) noexcept nogil:
+cdef inline void multiply(Job* job, Scaled* product, Py_ssize_t index) noexcept nogil:
     """Multiply the coefficients by the factor at `index`, in place."""
     cdef Scaled x = as_scaled(job.x[index]), total
-    cdef int subset, direction
+    cdef int order = job.order, subset, direction
     for subset in range((1 << order) - 1, 0, -1):
         total = plus_product(Scaled(0, 0), product[subset], x)
         for direction in range(order):
@@ -95,18 +95,33 @@ cdef inline void multiply(Job* job, int order, Scaled* product, Py_ssize_t index
     product[0] = times(product[0], x)
 
 
-cdef inline void do_row(Job* job, int order, Py_ssize_t row, Scaled* before) noexcept nogil:
+cdef inline bint do_plain_row(Job* job, Py_ssize_t row) noexcept nogil:
+    """The same arithmetic without scaling or directions. False if a product left the safe range."""
+    cdef double* x = job.x + row * job.length
+    cdef double* y = job.y + row * job.length
+    cdef double before = job.scales[row], after = 1, least = 1, most = 1
+    cdef Py_ssize_t i
+    for i in range(job.length):
+        y[i], least, most = before, min(least, fabs(before)), max(most, fabs(before))
+        before *= x[i]
+    for i in range(job.length - 1, -1, -1):
+        y[i], least, most = y[i] * after, min(least, fabs(after)), max(most, fabs(after))
+        after *= x[i]
+    return power_of_two(-SAFE_EXPONENT) < least and most < power_of_two(SAFE_EXPONENT)
+
+
+cdef void do_row(Job* job, Py_ssize_t row, Scaled* before) noexcept nogil:
     cdef Scaled running[1 << MOST_DIRECTIONS]
     cdef Scaled total
     cdef Py_ssize_t i, start = row * job.length
-    cdef int subsets = 1 << order, subset
+    cdef int order = job.order, subsets = 1 << order, subset
     for subset in range(subsets):
         running[subset] = Scaled(0, 0)
     running[0] = as_scaled(job.scales[row])
     for i in range(job.length):
         for subset in range(subsets):
             before[i * subsets + subset] = running[subset]
-        multiply(job, order, running, start + i)
+        multiply(job, running, start + i)
     for subset in range(subsets):
         running[subset] = Scaled(subset == 0, 0)
     for i in range(job.length - 1, -1, -1):
@@ -114,7 +129,7 @@ cdef inline void do_row(Job* job, int order, Py_ssize_t row, Scaled* before) noe
         for subset in range(subsets if order else 0):
             total = plus_product(total, before[i * subsets + subset], running[subsets - 1 - subset])
         job.y[start + i] = unscaled(total)
-        multiply(job, order, running, start + i)
+        multiply(job, running, start + i)
 
 
 cdef void do_rows(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
@@ -125,8 +140,6 @@ cdef void do_rows(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nog
         job.out_of_memory = True
         return
     for row in range(start, end):
-        if job.order:
-            do_row(job, job.order, row, before)
-        else:  # the constant removes all the loops over subsets
-            do_row(job, 0, row, before)
+        if job.order or not do_plain_row(job, row):
+            do_row(job, row, before)
     free(before)

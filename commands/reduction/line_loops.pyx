@@ -29,8 +29,8 @@ ctypedef fused total:
 
 cdef enum:
     STRIP = 1024
-    BLOCK = 1024        # a search along memory finds the best block first, then the place in it
-    PART = 64 * BLOCK   # of a long line, for one thread
+    BLOCK = 256         # a search along memory finds the best block first, then the place in it
+    PART = 256 * BLOCK  # of a long line, for one thread
     SHORT_LINE = 16
 
 cdef struct Lines:

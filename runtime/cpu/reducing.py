@@ -96,9 +96,10 @@ def _one_pass(
     for output in outputs:
         term = total = total_type(combining, output.dtype)
         value = cast(output.value, total)
-        if combining == "sum" and total == "float64":  # these loops widen the terms themselves
-            value = narrowest(value)
-            term = value.dtype
+        if total == "float64" and combining not in _EXTREMES:
+            # There may be loops that widen the terms themselves.
+            narrow = narrowest(value)
+            value, term = (narrow, narrow.dtype) if narrow.dtype in loops else (value, term)
         terms.append(output._replace(value=value))
         casts = conversion(target, total, output.dtype)
         endings.append((loops[term], casts))

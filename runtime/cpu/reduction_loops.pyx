@@ -3,6 +3,7 @@
 The type of the totals says how they combine. LOOPS is keyed by operation, then by type of term.
 """
 
+from cython cimport floating
 from libc.stdint cimport uint16_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
@@ -85,6 +86,8 @@ cdef inline total settled(total value) noexcept nogil:
 cdef inline total value_of(total* _, plain_term* address) noexcept nogil:
     if total is Scaled and plain_term is double:
         return as_scaled(address[0])
+    elif total is Scaled and plain_term is float:  # a sweep of these cannot leave float64's range
+        return Scaled(address[0], 0)
     elif plain_term is Scaled or not (total is double or total is uint64_t):
         return (<total*>address)[0]
     elif plain_term is BFloat16:
@@ -178,7 +181,7 @@ cdef inline total reduce_lanes(
     return settled(combine(combine(lanes[0], lanes[2]), combine(lanes[1], lanes[3])))
 
 
-cdef inline Scaled multiply_leaf(double* terms, Py_ssize_t length) noexcept nogil:
+cdef inline Scaled multiply_leaf(floating* terms, Py_ssize_t length) noexcept nogil:
     """Mantissas and exponents go through separate loops, since a pair fits no vector's lane."""
     cdef double mantissas[LEAF]
     cdef Scaled factor, product = Scaled(1, 0)
@@ -199,7 +202,7 @@ cdef inline total reduce_leaf(
     if term is Float16:
         floats_of_halves(widened, <uint16_t*>terms, read)
         return reduce_lanes(kind, &widened[0], length, padded)
-    elif total is Scaled and term is double:
+    elif total is Scaled and (term is float or term is double):
         return multiply_leaf(terms, length)
     else:
         return reduce_lanes(kind, terms, length, padded)
@@ -274,3 +277,4 @@ LOOPS["sum"]["uint64"] = loops_for(<uint64_t*>NULL, <uint64_t*>NULL, None)
 LOOPS["product"]["uint64"] = loops_for(<IntegerProduct*>NULL, <uint64_t*>NULL, None)
 products = loops_for(<Scaled*>NULL, <Scaled*>NULL, None)
 LOOPS["product"]["float64"] = loops_for(<Scaled*>NULL, <double*>NULL, products)
+LOOPS["product"]["float32"] = loops_for(<Scaled*>NULL, <float*>NULL, products)
