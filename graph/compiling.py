@@ -18,6 +18,7 @@ from .passes.numbers import convert_numbers
 from .passes.ones import drop_ones
 from .passes.outputs import separate_outputs
 from .passes.prune import prune
+from .passes.rows import fuse_rows
 from .passes.schedule import schedule
 from .passes.specialize import specialize
 
@@ -35,6 +36,7 @@ def optimize(sized: Computation, device: Device, outputs_given: bool = False) ->
     computation = prune(computation)
     computation = fuse(computation)
     computation = schedule(computation)
+    computation = fuse_rows(computation, device)
     return plan_memory(computation, device, outputs_given)
 
 

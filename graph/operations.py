@@ -119,3 +119,15 @@ class Fused(Operation):
         slots = tuple(range(len(inputs)))
         operation = cls(members[-1].command, {}, writes, reads, slots, tuple(members), *rest)
         return Node(operation, tuple(inputs), tuple(outputs))
+
+
+@attrs.frozen(eq=False)
+class Rows(Fused):
+    """Fused nodes, and reshapes between them, that run on a few rows at a time.
+
+    The leading axes of each member's extent count the same rows. `extent` is the largest one.
+    """
+
+    rows: int
+    read_across: frozenset[Value]
+    """The inputs of which some member reads more than the row that it is at."""

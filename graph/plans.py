@@ -9,7 +9,7 @@ import attrs
 from ..registry.dtypes import ITEMSIZE
 from ..registry.specs import TensorSpec
 from .nodes import Computation, Node, Value
-from .operations import Conversion, Fused, View, sizes_of
+from .operations import Conversion, Fused, Rows, View, sizes_of
 from .passes.memory import last_uses
 
 
@@ -89,6 +89,8 @@ def describe(sized: Computation, final: Computation) -> ProgramPlan:
 
 
 def _kind(node: Node) -> str:
+    if isinstance(node.operation, Rows):
+        return "rows"
     if isinstance(node.operation, Fused):
         return "sum" if node.operation.reduction else "fused"
     return "view" if isinstance(node.operation, View) else "kernel"

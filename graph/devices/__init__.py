@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from ...registry.errors import BackendError
 from ...runtime.runners import Runner
 from ..nodes import Computation, Node
-from ..operations import Sized, Sweep
+from ..operations import Fused, Sized, Sweep
 from .cpu import Cpu
 
 
@@ -15,6 +15,9 @@ class Device(Protocol):
 
     def sweeps(self, operation: Sized) -> Sequence[Sweep]:
         """The sweeps that give an operation's outputs. There are none if it does not fuse."""
+
+    def runs_by_rows(self, operation: Fused, rows: int) -> bool:
+        """Whether a fused pass, cut into this many rows, can be a member of a `Rows` node."""
 
     def runner(self, node: Node, computation: Computation) -> Runner:
         """The runner of a fused node, or of one that its kernel runs."""

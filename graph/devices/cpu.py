@@ -18,7 +18,8 @@ from ...runtime.runners import Runner
 from ...scalar.expression import Builder, Expression
 from ...scalar.primitives import Scalar
 from ..nodes import Computation, Node, Value
-from ..operations import Fused, Reduction, Sized, Sweep, extent_of
+from ..operations import Fused, Reduction, Rows, Sized, Sweep, extent_of
+from .cpu_rows import reusable_by_rows, row_runner, runs_by_rows
 
 
 @attrs.frozen(eq=False)
@@ -46,11 +47,17 @@ class Cpu:
             for reduced, slots in kernel.sweeps(call).items()
         ]
 
+    def runs_by_rows(self, operation: Fused, rows: int) -> bool:
+        """Whether a fused pass, cut into this many rows, can be a member of a `Rows` node."""
+        return runs_by_rows(operation, rows)
+
     def runner(self, node: Node, computation: Computation) -> Runner:
         """The runner of a fused node, or of one that its kernel runs."""
         operation = node.operation
         if isinstance(operation, Sized):
             return kernel_for(operation.call).prepare(operation.call, operation.reads)
+        if isinstance(operation, Rows):
+            return row_runner(node, computation, self.runner)
         assert isinstance(operation, Fused)
         outputs = fused_outputs(node, computation)
         if operation.reduction:
@@ -63,6 +70,8 @@ class Cpu:
         operation = node.operation
         if isinstance(operation, Sized):
             return partial(kernel_for(operation.call).reusable_inputs, operation.call)
+        if isinstance(operation, Rows):
+            return reusable_by_rows(node)
         assert isinstance(operation, Fused)
         misaligned = {m.inputs[0] for m in operation.members if _sweep_of(m).missing_axes}
         mask = 0 if operation.reduction else mask_of(v not in misaligned for v in node.inputs)

@@ -33,11 +33,10 @@ def reduction_runner(
 
     Values in `stored` are read from input slots, and not computed again.
     """
-    # A partial product may not fit any array's type, so a product takes one pass.
-    inner = reduced if combining == "product" else _inner_axes(shape, reduced)
-    if inner == reduced:
+    if takes_one_pass(shape, reduced, combining):
         return _one_pass(target, outputs, shape, reduced, combining, stored)
 
+    inner = _inner_axes(shape, reduced)
     partial_shape = tuple(1 if inner >> axis & 1 else size for axis, size in enumerate(shape))
     partials = [Output(i, o.value, total_type(combining, o.dtype)) for i, o in enumerate(outputs)]
     first = _one_pass(target, partials, shape, inner, combining, stored)
@@ -53,6 +52,11 @@ def reduction_runner(
     terms = outputs[0].value.builder.finish((output.value.value for output in outputs), stored)
     slots = 1 + max((slot for slot, _ in terms.inputs.values()), default=-1)
     return PythonRunner(in_two_stages, slots, outputs[-1].slot + 1, {})
+
+
+def takes_one_pass(shape: Sizes, reduced: int, combining: Combining) -> bool:
+    """A product always does, since a partial product may not fit any array's type."""
+    return combining == "product" or _inner_axes(shape, reduced) == reduced
 
 
 def total_type(combining: Combining, dtype: str) -> str:

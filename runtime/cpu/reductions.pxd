@@ -3,6 +3,7 @@
 from libc.stdint cimport uint64_t
 
 from .loops cimport loop_t
+from .passes cimport MAX_RANK, Pass
 
 cdef enum:
     # A reduction's order: term t of each leaf goes to lane t % LANES, the lanes fold in halves,
@@ -12,6 +13,7 @@ cdef enum:
     MOST_LEAVES = 16
     LONGEST_ROW = MOST_LEAVES * LEAF
     WIDEST_TOTAL = 16
+    MOST_CASTS = 3
 
 # How the bits of a value become an integer that sorts as a maximum or a minimum needs.
 cdef struct Ordering:
@@ -41,7 +43,19 @@ cdef struct Reducer:
     char identity[WIDEST_TOTAL]     # the total of no terms
     Ordering ordering
 
+cdef struct Ending:
+    Reducer terms
+    Reducer totals
+    loop_t casts[MOST_CASTS]  # from the totals' type to the output's
+
 
 cdef class ReductionLoops:
     cdef Reducer reducer
     cdef readonly ReductionLoops of_totals
+
+
+cdef class ReductionPass(Pass):
+    cdef Py_ssize_t shape[MAX_RANK]
+    cdef int rank
+    cdef uint64_t reduced
+    cdef Ending* endings

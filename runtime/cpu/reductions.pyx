@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
-from .loops cimport Block, Loop, Plane, loop_t
+from .loops cimport Block, Loop, Plane
 from .passes cimport (
     MAX_RANK, MOST_BUFFER_BYTES, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce,
     copy_box, corner, keep_axes, lay_out_workspace, operands_size, release, reserve, run_steps,
@@ -25,12 +25,6 @@ cdef enum:
     MOST_COLUMNS = 1024
     MOST_PARTS = 64     # unless a reduction is so long that Ctrl-C needs more
     MOST_PART_BYTES = 64 << 20
-    MOST_CASTS = 3
-
-cdef struct Ending:
-    Reducer terms
-    Reducer totals
-    loop_t casts[MOST_CASTS]  # from the totals' type to the output's
 
 # The kept axes come first, the last of them being the columns; then the reduced ones.
 cdef struct Job:
@@ -72,11 +66,6 @@ cdef class ReductionPass(Pass):
     `endings` has, for each output, the loops that combine its terms and those that cast its result.
     """
 
-    cdef Py_ssize_t shape[MAX_RANK]
-    cdef int rank
-    cdef uint64_t reduced
-    cdef Ending* endings
-
     def __init__(self, listing, shape, reduced, endings):
         cdef Ending* ending
         cdef ReductionLoops loops
@@ -85,8 +74,6 @@ cdef class ReductionPass(Pass):
         self.rank, self.reduced = len(shape), reduced
         for index in range(self.rank):
             self.shape[index] = shape[index]
-        for index in range(self.code.inputs):
-            self.code.ports[index].needs_fill = True
         self.endings = <Ending*>zeros(self.code.outputs, sizeof(Ending))
         for index in range(self.code.outputs):
             loops, casts = endings[index]
@@ -108,39 +95,40 @@ cdef class ReductionPass(Pass):
         self.bind(inputs, outputs, self.rank, job.operands)
         try:
             if order_axes(&job, self.rank, self.shape, self.reduced):
-                self.sweep(&job, &spaces)
+                sweep(&job, &spaces, self.threaded)
         finally:
             release(&layout)
             release(&spaces)
         return 0
 
-    cdef int sweep(self, Job* job, Scratch* spaces) except -1:
-        cdef Code* code = job.code
-        cdef Py_ssize_t buffer_size, totals_size, tasks
-        cdef int worker, workers, axis
-        cdef double work = <double>max(job.terms, 1) * (code.cost + 4)
-        for axis in range(job.kept):
-            work *= job.shape[axis]
-        workers = workers_for(work, self.threaded)
-        choose_tile(job, workers)
-        share_out(job, workers, work)
-        buffer_size = whole_lines(job.rows * job.columns * WIDEST_TERM)
-        totals_size = (code.outputs * job.lines + MOST_CASTS) * job.line
-        job.workspace_size = workspace_head(code) + code.registers * buffer_size + totals_size
-        totals_size = job.batch * code.outputs * job.parts * job.line if job.parts > 1 else 0
-        job.workspaces = reserve(spaces, workers * job.workspace_size + totals_size)
-        job.part_totals = job.workspaces + workers * job.workspace_size
-        for worker in range(workers):
-            lay_out_workspace(code, job.workspaces + worker * job.workspace_size, buffer_size)
-        job.first_tile = 0
-        while job.first_tile < job.tiles:
-            job.batch = min(job.batch, job.tiles - job.first_tile)
-            tasks = ceil_divide(job.batch, job.tiles_per_task) * job.parts
-            launch(run_task, job, tasks, workers, work * job.batch / job.tiles)
-            if job.parts > 1:
-                launch(join_parts, job, job.batch, 1, 0)
-            job.first_tile += job.batch
-        return 0
+
+cdef int sweep(Job* job, Scratch* spaces, bint threaded) except -1:
+    cdef Code* code = job.code
+    cdef Py_ssize_t buffer_size, totals_size, tasks
+    cdef int worker, workers, axis
+    cdef double work = <double>max(job.terms, 1) * (code.cost + 4)
+    for axis in range(job.kept):
+        work *= job.shape[axis]
+    workers = workers_for(work, threaded)
+    choose_tile(job, workers)
+    share_out(job, workers, work)
+    buffer_size = whole_lines(job.rows * job.columns * WIDEST_TERM)
+    totals_size = (code.outputs * job.lines + MOST_CASTS) * job.line
+    job.workspace_size = workspace_head(code) + code.registers * buffer_size + totals_size
+    totals_size = job.batch * code.outputs * job.parts * job.line if job.parts > 1 else 0
+    job.workspaces = reserve(spaces, workers * job.workspace_size + totals_size)
+    job.part_totals = job.workspaces + workers * job.workspace_size
+    for worker in range(workers):
+        lay_out_workspace(code, job.workspaces + worker * job.workspace_size, buffer_size)
+    job.first_tile = 0
+    while job.first_tile < job.tiles:
+        job.batch = min(job.batch, job.tiles - job.first_tile)
+        tasks = ceil_divide(job.batch, job.tiles_per_task) * job.parts
+        launch(run_task, job, tasks, workers, work * job.batch / job.tiles)
+        if job.parts > 1:
+            launch(join_parts, job, job.batch, 1, 0)
+        job.first_tile += job.batch
+    return 0
 
 
 cdef Operand* largest_input(Job* job, int rank, Py_ssize_t* shape) noexcept nogil:

@@ -1,0 +1,204 @@
+"""Joins the passes that work along the same rows, such as those of a softmax, into one node.
+
+A reduction over trailing axes starts a group. A pass can join it if its leading axes count the
+same rows, and each row of it needs only the same row of what the group makes.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+
+from ...registry.masks import bits
+from ...registry.specs import TensorSpec
+from ..devices import Device
+from ..nodes import Computation, Node, Value
+from ..operations import Fused, Rows, Sizes, Sweep, View, sizes_of
+from .prune import needed_nodes
+
+_MOST_MEMBERS = 48
+"""Each thread keeps a few rows of all that the members make for each other."""
+
+
+def fuse_rows(computation: Computation, device: Device) -> Computation:
+    """Fuse the rows of a scheduled computation, which stays scheduled."""
+    if not any(_rows_reduced_by(node) for node in computation.nodes):
+        return computation
+    parts: list[Node | _Group] = []
+    group = None
+    for node in computation.nodes:
+        if group and group.is_needed_by(node) and not (group.join(node) or group.defer(node)):
+            parts += [group, *group.deferred]
+            group = None
+        elif group:
+            if not (group.has(node) or (group.shares_an_input(node) and group.join(node))):
+                parts.append(node)  # it can run before the group
+            continue
+        if group := _start(node, computation.specs, device):
+            while parts and isinstance(last := parts[-1], Node) and group.prepend(last):
+                parts.pop()
+        else:
+            parts.append(node)
+    if group:
+        parts += [group, *group.deferred]
+    return attrs.evolve(computation, nodes=_finished(parts, computation))
+
+
+def _rows_reduced_by(node: Node) -> int:
+    """How many rows of several terms a node reduces, or 0 if it does anything else."""
+    operation = node.operation
+    if type(operation) is not Fused or not operation.reduction:
+        return 0
+    extent = operation.extent
+    reduced = [axis for axis in bits(operation.reduction.axes) if extent[axis] > 1]
+    return math.prod(extent[: reduced[0]]) if reduced else 0
+
+
+def _start(node: Node, specs: Mapping[Value, TensorSpec], device: Device) -> "_Group | None":
+    rows = _rows_reduced_by(node)
+    group = _Group(rows, specs, device) if rows else None
+    return group if group and group.join(node) else None
+
+
+class _Group:
+    def __init__(self, rows: int, specs: Mapping[Value, TensorSpec], device: Device) -> None:
+        self.rows = rows
+        self.members: list[Node] = []
+        """Fused nodes, and reshapes of their results."""
+        self.deferred: list[Node] = []
+        """Nodes that need the group and will follow it, so that later ones may still join."""
+        self._specs, self._device = specs, device
+        self._made: set[Value] = set()
+        self._made_later: set[Value] = set()
+        self._read: set[Value] = set()
+        self._read_across: set[Value] = set()
+        """The values of which some member reads more than the row that it is at."""
+
+    def has(self, node: Node) -> bool:
+        return node is self.members[-1] or (bool(self.deferred) and node is self.deferred[-1])
+
+    def is_needed_by(self, node: Node) -> bool:
+        return any(value in self._made or value in self._made_later for value in node.inputs)
+
+    def shares_an_input(self, node: Node) -> bool:
+        return any(value in self._read and value not in self._read_across for value in node.inputs)
+
+    def join(self, node: Node) -> bool:
+        """Add a node at the end, if it fits."""
+        across = self._fit(node)
+        if across is None or across & self._made or not self._made_later.isdisjoint(node.inputs):
+            return False
+        if isinstance(node.operation, View) and node.inputs[0] not in self._made:
+            return False
+        self._add(len(self.members), node, across)
+        return True
+
+    def prepend(self, node: Node) -> bool:
+        """Add a fused node at the start, if it fits and makes something for the group."""
+        across = self._fit(node) if type(node.operation) is Fused else None
+        feeds = not self._read.isdisjoint(node.outputs)
+        if across is None or not feeds or not self._read_across.isdisjoint(node.outputs):
+            return False
+        self._add(0, node, across)
+        return True
+
+    def defer(self, node: Node) -> bool:
+        """Put off a view or a reduction across rows, such as the gradient of a norm's scale."""
+        operation = node.operation
+        is_reduction = isinstance(operation, Fused) and bool(operation.reduction)
+        if len(self.deferred) == _MOST_MEMBERS or not (is_reduction or type(operation) is View):
+            return False
+        if _rows_reduced_by(node) > 1:
+            return False  # it may start a group of its own
+        self.deferred.append(node)
+        self._made_later.update(node.outputs)
+        return True
+
+    def _add(self, position: int, node: Node, across: set[Value]) -> None:
+        self.members.insert(position, node)
+        self._made.update(node.outputs)
+        self._read.update(node.inputs)
+        self._read_across |= across
+
+    def _fit(self, node: Node) -> set[Value] | None:
+        """The inputs that a node would read across rows, or None if it cannot be a member."""
+        operation = node.operation
+        if len(self.members) == _MOST_MEMBERS:
+            return None
+        if isinstance(operation, View):
+            return set() if operation.is_reshape else None
+        if type(operation) is not Fused:
+            return None
+        extent = operation.extent
+        leading = _leading_axes(extent, self.rows)
+        if leading is None or not self._device.runs_by_rows(operation, self.rows):
+            return None
+        if operation.reduction and any(
+            bool(operation.reduction.axes >> axis & 1) != (axis >= leading)
+            for axis, size in enumerate(extent)
+            if size > 1
+        ):
+            return None
+        return {
+            value
+            for value, missing_axes in _reads(node)
+            if _aligned(sizes_of(self._specs[value]), len(extent), missing_axes)[:leading]
+            != extent[:leading]
+        }
+
+    def nodes(self, needed: set[Value]) -> list[Node]:
+        """The group as one node, followed by those of its reshapes that are `needed` later."""
+        passes = [member for member in self.members if type(member.operation) is Fused]
+        extents = [m.operation.extent for m in passes if isinstance(m.operation, Fused)]
+        if sum(math.prod(extent) > self.rows for extent in extents) < 2:
+            return self.members  # no row would be read twice
+        views = [member for member in self.members if isinstance(member.operation, View)]
+        views, stored = needed_nodes(views, needed & self._made)
+        read = dict.fromkeys(value for member in self.members for value in member.inputs)
+        inputs = [value for value in read if value not in self._made]
+        outputs = [value for member in passes for value in member.outputs if value in stored]
+        widest = max(extents, key=math.prod)
+        across = frozenset(self._read_across)
+        return [Rows.node(self.members, inputs, outputs, widest, None, self.rows, across), *views]
+
+
+def _leading_axes(extent: Sizes, rows: int) -> int | None:
+    """How many axes it takes to count the rows. None if no axes do, or the rows are empty."""
+    counted = 1
+    for axis, size in enumerate((*extent, 0)):
+        if counted == rows:
+            return axis if math.prod(extent) else None
+        counted *= size
+    return None
+
+
+def _reads(node: Node) -> Iterator[tuple[Value, int]]:
+    """Each input of a fused node, with the axes that it misses, for each way that it is read."""
+    assert isinstance(node.operation, Fused)
+    inputs = set(node.inputs)
+    for operation, operands, _ in node.operation.members:
+        assert isinstance(operation, Sweep)
+        for slot in operation.read_slots:
+            if operands[slot] in inputs:
+                yield operands[slot], 0 if slot else operation.missing_axes
+
+
+def _aligned(shape: Sizes, rank: int, missing_axes: int) -> Sizes:
+    """An operand's size along each axis of an extent."""
+    sizes = list(shape)
+    backwards = [
+        sizes.pop() if sizes and not missing_axes >> axis & 1 else 1
+        for axis in reversed(range(rank))
+    ]
+    return tuple(reversed(backwards))
+
+
+def _finished(parts: Sequence[Node | _Group], computation: Computation) -> tuple[Node, ...]:
+    """A group stores only what is needed after it, so the last one is finished first."""
+    needed = set(computation.outputs.values())
+    nodes: list[Node] = []
+    for part in reversed(parts):
+        for node in reversed(part.nodes(needed) if isinstance(part, _Group) else [part]):
+            nodes.append(node)
+            needed.update(node.inputs)
+    return tuple(reversed(nodes))

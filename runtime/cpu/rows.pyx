@@ -1,0 +1,510 @@
+"""The row pass: runs several passes in turn on a few rows at a time, while they are in the cache.
+
+Each phase is an element-wise or a reduction pass whose leading axes count the same rows. What one
+phase makes for another stays in a buffer of the thread. A row's terms combine in the order that
+reductions.pxd gives, so the bits are those of the separate passes.
+"""
+
+cimport cython
+cimport numpy as cnp
+from cpython.ref cimport PyObject
+
+from .loops cimport Block, Moves, Plane
+from .passes cimport (
+    MAX_RANK, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce, copy_box, keep_axes,
+    lay_out_workspace, operands_size, release, reserve, run_steps, whole_lines, workspace_head,
+)
+from .reductions cimport LANES, LEAF, LONGEST_ROW, MOST_CASTS, Ending, ReductionPass, Reducer
+from .threads cimport WORK_PER_TASK, fewest_tasks, launch, workers_for
+from ..runners cimport Runner, items_of
+
+cnp.import_array()
+
+cdef enum:
+    BLOCK = 8192            # the elements that pass through all the phases together
+    TILE_BYTES = 24 << 10   # all of a phase's registers, to stay in the L1 cache
+    LONG_ROW = 192          # from here, a tile of one row beats copying operands to make a longer
+    WIDEST_ITEM = 8
+    IN_MEMORY = -1
+
+# Where a port's tensor is: in a buffer, which holds only the rows of one block, or IN_MEMORY.
+cdef struct Place:
+    Py_ssize_t buffer       # its offset among the thread's buffers
+    Py_ssize_t row_bytes
+
+# A phase as one call runs it. The leading axes count rows, and the others lie within a row.
+cdef struct Tiling:
+    Code* code
+    Ending* endings         # NULL unless it reduces each row
+    Operand* operands
+    Place* places
+    int leading
+    int rank
+    Py_ssize_t shape[MAX_RANK + 2]
+    Py_ssize_t tile[MAX_RANK + 2]
+    Py_ssize_t width        # the elements of a row
+    Py_ssize_t length       # and of a whole tile
+    Py_ssize_t workspace    # its offset in the thread's memory
+    Py_ssize_t totals_size  # the bytes for the totals of one output, which follow the registers
+
+cdef struct Job:
+    Tiling* phases
+    int phase_count
+    Py_ssize_t rows
+    Py_ssize_t block_rows
+    Py_ssize_t task_rows
+    char* memory
+    Py_ssize_t memory_size  # of each thread: its buffers, then a workspace for each phase
+
+# The rows that a thread is at.
+cdef struct Cursor:
+    char* memory
+    Py_ssize_t first_row
+    Py_ssize_t start[MAX_RANK + 2]
+    Py_ssize_t extents[MAX_RANK + 2]
+
+
+@cython.final
+cdef class Buffer:
+    """A tensor that is never in memory as a whole. `model` has its shape, and C order's strides."""
+
+    cdef Py_ssize_t index
+    cdef cnp.ndarray model
+
+    def __init__(self, Py_ssize_t index, cnp.ndarray model not None):
+        self.index, self.model = index, model
+
+
+@cython.final
+cdef class Phase:
+    """A pass over `shape`. Each of its slots has a `Buffer`, or a slot of the row pass."""
+
+    cdef Pass sweep
+    cdef tuple shape, inputs, outputs
+
+    def __init__(self, Pass sweep not None, shape, inputs, outputs):
+        self.sweep, self.shape = sweep, tuple(shape)
+        self.inputs, self.outputs = tuple(inputs), tuple(outputs)
+
+    cdef Py_ssize_t layout_size(self) noexcept:
+        cdef Code* code = &self.sweep.code
+        return operands_size(code, len(self.shape)) + (code.inputs + code.outputs) * sizeof(Place)
+
+    cdef int bind(
+        self, Tiling* phase, char* layout, PyObject** inputs, PyObject** outputs, Py_ssize_t rows
+    ) except -1:
+        """Fill in the operands and the axes. A place gets the index of its buffer, for now."""
+        cdef Code* code = &self.sweep.code
+        cdef Py_ssize_t shape[MAX_RANK]
+        cdef int rank = len(self.shape), port, axis
+        cdef list read = arrays_in(self.inputs, inputs), written = arrays_in(self.outputs, outputs)
+        phase.code, phase.operands, phase.endings = code, <Operand*>layout, NULL
+        phase.places = <Place*>(layout + operands_size(code, rank))
+        if isinstance(self.sweep, ReductionPass):
+            phase.endings = (<ReductionPass>self.sweep).endings
+        self.sweep.bind(items_of(read), items_of(written), rank, phase.operands)
+        for port in range(code.inputs + code.outputs):
+            phase.places[port].buffer = IN_MEMORY
+            if not code.ports[port].constant:
+                entry = (self.inputs if port < code.inputs else self.outputs)[code.ports[port].slot]
+                if type(entry) is Buffer:
+                    phase.places[port].buffer = (<Buffer>entry).index
+        for axis in range(rank):
+            shape[axis] = self.shape[axis]
+        merge_axes(phase, rank, shape, rows)
+        return 0
+
+
+cdef list arrays_in(tuple entries, PyObject** slots):
+    return [
+        (<Buffer>entry).model if type(entry) is Buffer else <object>slots[<Py_ssize_t>entry]
+        for entry in entries
+    ]
+
+
+@cython.final
+cdef class RowPass(Runner):
+    """Runs `phases` on `rows` rows, of which none is empty.
+
+    `row_bytes` has the size of one row of each buffer. A phase must read a buffer row by row.
+    """
+
+    cdef tuple phases, row_bytes
+    cdef Py_ssize_t rows
+
+    def __init__(self, Py_ssize_t rows, phases, row_bytes):
+        self.rows, self.phases, self.row_bytes = rows, tuple(phases), tuple(row_bytes)
+
+    cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
+        cdef Job job
+        cdef Scratch layout, spaces
+        cdef Py_ssize_t index, size = len(self.row_bytes) * sizeof(Py_ssize_t)
+        cdef Phase phase
+        job.rows, job.phase_count = self.rows, len(self.phases)
+        layout.heap = spaces.heap = NULL
+        for phase in self.phases:
+            size += sizeof(Tiling) + phase.layout_size()
+        job.phases = <Tiling*>reserve(&layout, size)
+        cdef char* rest = <char*>(job.phases + job.phase_count)
+        try:
+            for index in range(job.phase_count):
+                phase = self.phases[index]
+                phase.bind(job.phases + index, rest, inputs, outputs, self.rows)
+                rest += phase.layout_size()
+            self.sweep(&job, <Py_ssize_t*>rest, aliased, &spaces)
+        finally:
+            release(&layout)
+            release(&spaces)
+        return 0
+
+    cdef int sweep(self, Job* job, Py_ssize_t* offsets, bint aliased, Scratch* spaces) except -1:
+        cdef Py_ssize_t widest = 1, tasks = 1, index
+        cdef Tiling* phase
+        cdef int workers, worker
+        cdef double work = 0
+        for index in range(job.phase_count):
+            phase = job.phases + index
+            widest = max(widest, phase.width)
+            work += <double>job.rows * phase.width * (phase.code.cost + 4)
+        workers = workers_for(work, (<Phase>self.phases[0]).sweep.threaded)
+        if workers > 1:
+            tasks = workers * <Py_ssize_t>min(1 + work / (workers * WORK_PER_TASK * 2), 32)
+        job.task_rows = ceil_divide(job.rows, max(tasks, fewest_tasks(work)))
+        job.block_rows = min(max(BLOCK // widest, 1), job.task_rows)
+        job.memory_size = 0
+        for index in range(len(self.row_bytes)):
+            offsets[index] = job.memory_size
+            job.memory_size += whole_lines(job.block_rows * <Py_ssize_t>self.row_bytes[index])
+        for index in range(job.phase_count):
+            phase = job.phases + index
+            self.place_buffers(phase, offsets)
+            choose_tile(phase, job.block_rows)
+            choose_access(phase, aliased)
+            phase.workspace = job.memory_size
+            job.memory_size += workspace_size(phase)
+        job.memory = reserve(spaces, workers * job.memory_size)
+        for worker in range(workers):
+            for index in range(job.phase_count):
+                phase = job.phases + index
+                lay_out_workspace(
+                    phase.code, job.memory + worker * job.memory_size + phase.workspace,
+                    whole_lines(phase.length * phase.code.widest_item),
+                )
+        return launch(run_task, job, ceil_divide(job.rows, job.task_rows), workers, work)
+
+    cdef int place_buffers(self, Tiling* phase, Py_ssize_t* offsets) except -1:
+        cdef Place* place
+        cdef int port
+        for port in range(phase.code.inputs + phase.code.outputs):
+            place = phase.places + port
+            if place.buffer != IN_MEMORY:
+                place.buffer, place.row_bytes = offsets[place.buffer], self.row_bytes[place.buffer]
+        return 0
+
+
+cdef void merge_axes(Tiling* phase, int rank, Py_ssize_t* shape, Py_ssize_t rows) noexcept nogil:
+    """Keep as few leading axes, and as few others, as the operands' strides allow."""
+    cdef int order[MAX_RANK + 2]
+    cdef int count = phase.code.inputs + phase.code.outputs, axes = 0, axis = 0
+    cdef Py_ssize_t counted = 1
+    while counted < rows:
+        counted *= shape[axis]
+        order[axes] = axis
+        axes += shape[axis] > 1
+        axis += 1
+    phase.leading = coalesce(phase.operands, count, shape, order, axes, phase.shape)
+    axes, phase.width = 0, 1
+    for axis in range(axis, rank):
+        phase.width *= shape[axis]
+        order[phase.leading + axes] = axis
+        axes += shape[axis] > 1
+    phase.rank = phase.leading + coalesce(
+        phase.operands, count, shape, order + phase.leading, axes, phase.shape + phase.leading
+    )
+    keep_axes(phase.operands, count, order, phase.rank)
+
+
+cdef bint rows_are_dense(Tiling* phase) noexcept nogil:
+    """Whether a tile of several rows needs no copy that a tile of one row would not."""
+    cdef int port
+    cdef Py_ssize_t step
+    for port in range(phase.code.inputs + (0 if phase.endings else phase.code.outputs)):
+        step = phase.operands[port].strides[phase.leading - 1]
+        if step not in (0, phase.width * phase.code.ports[port].itemsize):
+            return False
+    return True
+
+
+cdef void choose_tile(Tiling* phase, Py_ssize_t block_rows) noexcept nogil:
+    """A tile is some whole rows, or a part of one."""
+    cdef Code* code = phase.code
+    cdef Py_ssize_t room = LONGEST_ROW
+    cdef int axis
+    # A part of a power of two of leaves is a whole subtree of a reduction.
+    while code.step_count and room > LEAF and room * code.widest_item * code.registers > TILE_BYTES:
+        room //= 2
+    if phase.width < 2 * room or (phase.endings and phase.rank > phase.leading + 1):
+        room = max(room, phase.width)
+    if phase.width >= LONG_ROW and not rows_are_dense(phase):
+        room = min(room, phase.width)
+    phase.length = 1
+    for axis in range(phase.rank - 1, -1, -1):
+        phase.tile[axis] = min(phase.shape[axis], room) if axis >= phase.leading - 1 else 1
+        if axis == phase.leading - 1:
+            phase.tile[axis] = min(phase.tile[axis], block_rows)
+        room = max(room // phase.shape[axis], 1)
+        phase.length *= phase.tile[axis]
+    phase.totals_size = 0
+    if phase.endings:
+        room = phase.length if phase.width < LANES else phase.tile[phase.leading - 1]
+        phase.totals_size = whole_lines(max(room, ceil_divide(phase.width, LEAF)) * WIDEST_ITEM)
+
+
+cdef void choose_access(Tiling* phase, bint aliased) noexcept nogil:
+    """Decide which operands the loops use where they lie."""
+    cdef Code* code = phase.code
+    cdef Operand* operand
+    cdef int port, axis
+    cdef Py_ssize_t dense
+    for port in range(code.inputs + code.outputs):
+        operand, dense = phase.operands + port, code.ports[port].itemsize
+        operand.direct = operand.plain
+        operand.uniform = port < code.inputs and operand.plain and not code.ports[port].needs_fill
+        for axis in range(phase.rank - 1, -1, -1):
+            if phase.tile[axis] > 1:
+                operand.direct &= operand.strides[axis] == dense
+                operand.uniform &= operand.strides[axis] == 0
+            dense *= phase.tile[axis]
+        if aliased and port < code.inputs and is_overwritten(phase, port):
+            operand.direct = operand.uniform = False
+
+
+cdef bint is_overwritten(Tiling* phase, int source) noexcept nogil:
+    cdef int port
+    for port in range(phase.code.inputs, phase.code.inputs + phase.code.outputs):
+        if phase.operands[port].data == phase.operands[source].data:
+            return True
+    return False
+
+
+cdef Py_ssize_t workspace_size(Tiling* phase) noexcept nogil:
+    """The registers and a spare one, then the totals of each output, and room to convert them."""
+    cdef Code* code = phase.code
+    return (
+        workspace_head(code) + (code.registers + 1) * whole_lines(phase.length * code.widest_item)
+        + (code.outputs + MOST_CASTS) * phase.totals_size
+    )
+
+
+cdef inline char* spare(Tiling* phase, Workspace* space) noexcept nogil:
+    return space.buffers + phase.code.registers * space.buffer_size
+
+
+cdef inline char* totals_of(Tiling* phase, Workspace* space, int output) noexcept nogil:
+    return spare(phase, space) + space.buffer_size + output * phase.totals_size
+
+
+cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
+    cdef Job* job = <Job*>argument
+    cdef Py_ssize_t end = min((task + 1) * job.task_rows, job.rows)
+    cdef int index
+    cdef Cursor at
+    at.memory, at.first_row = job.memory + worker * job.memory_size, task * job.task_rows
+    while at.first_row < end:
+        for index in range(job.phase_count):
+            run_phase(job.phases + index, &at, min(at.first_row + job.block_rows, end))
+        at.first_row += job.block_rows
+
+
+cdef void run_phase(Tiling* phase, Cursor* at, Py_ssize_t end) noexcept nogil:
+    """Run the tiles of the block's rows, up to the row `end`."""
+    cdef Workspace* space = <Workspace*>(at.memory + phase.workspace)
+    cdef Py_ssize_t row = at.first_row, rest = row, rows, length
+    cdef int last = phase.leading - 1, axis, port
+    for port in range(phase.code.inputs):
+        if phase.places[port].buffer != IN_MEMORY:
+            space.gathered_from[port] = NULL  # the same address now holds other rows
+    for axis in range(phase.rank - 1, -1, -1):
+        at.start[axis], at.extents[axis] = 0, 1
+        if axis <= last:
+            at.start[axis] = rest % phase.shape[axis] if axis else rest
+            rest = rest // phase.shape[axis] if axis else 0
+    while row < end:
+        length = rows = min(phase.tile[last], phase.shape[last] - at.start[last], end - row)
+        at.extents[last] = rows
+        for axis in range(phase.leading, phase.rank):
+            at.extents[axis] = min(phase.tile[axis], phase.shape[axis] - at.start[axis])
+            length *= at.extents[axis]
+        run_tile(phase, space, at, length)
+        for axis in range(phase.rank - 1, -1, -1):
+            row += rows if axis == last else 0
+            at.start[axis] += at.extents[axis]
+            if at.start[axis] < phase.shape[axis]:
+                break
+            at.start[axis] = 0
+
+
+cdef inline char* corner_of(Tiling* phase, int port, Cursor* at, int axes) noexcept nogil:
+    cdef Place* place = phase.places + port
+    cdef Py_ssize_t offset = 0
+    cdef int axis
+    for axis in range(axes):
+        offset += at.start[axis] * phase.operands[port].strides[axis]
+    if place.buffer == IN_MEMORY:
+        return phase.operands[port].data + offset
+    return at.memory + (place.buffer + offset - at.first_row * place.row_bytes)
+
+
+cdef void exchange(Tiling* phase, int port, Cursor* at, char* data, char* block) noexcept nogil:
+    """Gather an input's tile into a block, or scatter a block to an output's tile."""
+    cdef Py_ssize_t dense[MAX_RANK + 2]
+    cdef Py_ssize_t* strides = phase.operands[port].strides
+    cdef int itemsize = phase.code.ports[port].itemsize, axis
+    cdef Py_ssize_t size = itemsize
+    for axis in range(phase.rank - 1, -1, -1):
+        dense[axis] = size
+        size *= at.extents[axis]
+    if port < phase.code.inputs:
+        copy_box(phase.code.moves, itemsize, phase.rank, at.extents, block, dense, data, strides)
+    else:
+        copy_box(phase.code.moves, itemsize, phase.rank, at.extents, data, strides, block, dense)
+
+
+cdef inline void run_tile(
+    Tiling* phase, Workspace* space, Cursor* at, Py_ssize_t length
+) noexcept nogil:
+    cdef Code* code = phase.code
+    cdef Operand* operand
+    cdef char* data
+    cdef int port
+    for port in range(code.inputs):
+        operand, data = phase.operands + port, corner_of(phase, port, at, phase.rank)
+        if operand.direct or operand.uniform:
+            space.registers[port] = data
+        elif space.gathered_from[port] != data:
+            exchange(phase, port, at, data, space.registers[port])
+            if operand.swapped:
+                code.moves.swap_bytes(space.registers[port], length, code.ports[port].itemsize)
+            # A broadcast tile is often needed again, and a shorter one is a whole one's start.
+            space.gathered_from[port] = data if length == phase.length else NULL
+    if phase.endings:
+        run_steps(code, phase.operands, space, length)
+        reduce_tile(phase, space, at, length)
+        return
+    for port in range(code.inputs, code.inputs + code.outputs):
+        if phase.operands[port].direct and code.ports[port].source_register == port:
+            space.registers[port] = corner_of(phase, port, at, phase.rank)
+    run_steps(code, phase.operands, space, length)
+    for port in range(code.inputs, code.inputs + code.outputs):
+        if not phase.operands[port].direct or code.ports[port].source_register != port:
+            write_tile(phase, space, port, at, length)
+
+
+cdef void write_tile(
+    Tiling* phase, Workspace* space, int port, Cursor* at, Py_ssize_t length
+) noexcept nogil:
+    cdef Moves* moves = phase.code.moves
+    cdef int itemsize = phase.code.ports[port].itemsize
+    cdef char* block = space.registers[phase.code.ports[port].source_register]
+    cdef char* data = corner_of(phase, port, at, phase.rank)
+    if phase.operands[port].direct:
+        moves.copy_bytes(data, block, length * itemsize)
+        return
+    if phase.operands[port].swapped:  # the block may be an input's memory, or another output's
+        moves.copy_bytes(spare(phase, space), block, length * itemsize)
+        block = spare(phase, space)
+        moves.swap_bytes(block, length, itemsize)
+    exchange(phase, port, at, data, block)
+
+
+cdef void reduce_tile(
+    Tiling* phase, Workspace* space, Cursor* at, Py_ssize_t length
+) noexcept nogil:
+    cdef Py_ssize_t rows = at.extents[phase.leading - 1], done = at.start[phase.rank - 1]
+    cdef Py_ssize_t part = min(phase.length, LONGEST_ROW)
+    cdef bint whole_rows = length == rows * phase.width
+    cdef Ending* ending
+    cdef char* terms
+    cdef char* totals
+    cdef int output
+    for output in range(phase.code.outputs):
+        ending, totals = phase.endings + output, totals_of(phase, space, output)
+        terms = space.registers[phase.code.ports[phase.code.inputs + output].source_register]
+        if phase.width < LANES:
+            reduce_short_rows(phase, ending, totals, terms, rows, spare(phase, space))
+        elif whole_rows and phase.width <= LONGEST_ROW:
+            ending.terms.reduce_rows(&ending.terms, totals, terms, rows, phase.width)
+        else:
+            reduce_parts(
+                &ending.terms, totals + done // part * ending.terms.total_size, terms, length, part
+            )
+            if done + length < phase.width:
+                continue
+            join_parts(&ending.totals, totals, ceil_divide(phase.width, part))
+        write_totals(phase, space, output, at, rows)
+
+
+cdef void reduce_short_rows(
+    Tiling* phase, Ending* ending, char* totals, char* terms, Py_ssize_t rows, char* columns
+) noexcept nogil:
+    """Each term has a lane of its own. As columns, the lanes of all rows fold together."""
+    cdef Py_ssize_t lanes = phase.width, half = LANES // 2, size = ending.terms.term_size
+    phase.code.moves.copy(
+        Plane(columns, rows * size, size), Plane(terms, size, lanes * size), lanes, rows, size
+    )
+    ending.terms.combine_rows(&ending.terms, totals, columns, lanes * rows, 1, 0, True)
+    size = rows * ending.terms.total_size
+    while half:
+        if lanes > half:
+            ending.totals.combine_rows(
+                &ending.totals, totals, totals + half * size, (lanes - half) * rows, 1, 0, False
+            )
+            lanes = half
+        half //= 2
+
+
+cdef void reduce_parts(
+    Reducer* reducer, char* totals, char* terms, Py_ssize_t length, Py_ssize_t part
+) noexcept nogil:
+    """A total for each `part` terms of one row, and one for the rest."""
+    cdef Py_ssize_t count = length // part
+    if count:
+        reducer.reduce_rows(reducer, totals, terms, count, part)
+    if length % part:
+        totals += count * reducer.total_size
+        terms += count * part * reducer.term_size
+        reducer.reduce_rows(reducer, totals, terms, 1, length % part)
+
+
+cdef void join_parts(Reducer* reducer, char* totals, Py_ssize_t count) noexcept nogil:
+    """Combine totals pairwise, into the first."""
+    cdef Py_ssize_t gap = 1, part, size = reducer.total_size
+    while gap < count:
+        part = 0
+        while part + gap < count:
+            reducer.combine_rows(
+                reducer, totals + part * size, totals + (part + gap) * size, 1, 1, 0, False
+            )
+            part += 2 * gap
+        gap *= 2
+
+
+cdef void write_totals(
+    Tiling* phase, Workspace* space, int output, Cursor* at, Py_ssize_t rows
+) noexcept nogil:
+    cdef int port = phase.code.inputs + output, itemsize = phase.code.ports[port].itemsize, cast
+    cdef Operand* operand = phase.operands + port
+    cdef Block block = Block(rows, 0)
+    cdef char* totals = totals_of(phase, space, output)
+    cdef char* converted
+    for cast in range(MOST_CASTS):
+        if phase.endings[output].casts[cast]:
+            converted = totals_of(phase, space, phase.code.outputs + cast)
+            phase.endings[output].casts[cast](&block, &totals, &converted)
+            totals = converted
+    if operand.swapped:
+        phase.code.moves.swap_bytes(totals, rows, itemsize)
+    phase.code.moves.copy(
+        Plane(corner_of(phase, port, at, phase.leading), 0, operand.strides[phase.leading - 1]),
+        Plane(totals, 0, itemsize), 1, rows, itemsize,
+    )
