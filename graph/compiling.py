@@ -18,6 +18,7 @@ from .passes.numbers import convert_numbers
 from .passes.ones import drop_ones
 from .passes.outputs import separate_outputs
 from .passes.prune import prune
+from .passes.reshapes import move_reshapes
 from .passes.rows import fuse_rows
 from .passes.schedule import schedule
 from .passes.specialize import specialize
@@ -29,10 +30,11 @@ def optimize(sized: Computation, device: Device, outputs_given: bool = False) ->
     computation = convert_numbers(computation)
     computation = deduplicate(computation)
     computation = lower(computation, device)
-    computation = fold_views(computation)
     computation = drop_ones(computation)
     computation = forward_copies(computation)
     computation = separate_outputs(computation, device, outputs_given)
+    computation = move_reshapes(computation, outputs_given)
+    computation = fold_views(computation)
     computation = prune(computation)
     computation = fuse(computation)
     computation = schedule(computation)

@@ -170,3 +170,22 @@ def test_a_plan_needs_sizes(graph):
     assert (plan.output_bytes, plan.peak_bytes, plan.stages[0].shape) == (10, 10, (5,))
     with pytest.raises(nnc.ShapeError, match=r"input x: .* needs a size in place of 'n'"):
         program.plan()
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (2, 3, 20), (120,)])
+def test_a_reshape_does_not_split_a_sweep(graph, shape):
+    x, z = graph.input("x", (3, 2, 20), "float32"), graph.input("z", shape, "float32")
+    bias, row = np.float32(range(20)), np.float32(range(shape[-1]))
+    outputs = [
+        nnc.reshape(nnc.ewexp(x) * x, shape=shape) * z + row,
+        nnc.reshape(x + bias, shape=shape) * z + 1,
+        nnc.reduce_sum(nnc.reshape(-nnc.reshape(x * 2, shape=(-1, 8)), shape=shape) * z, -1),
+    ]
+    arrays = [np.random.default_rng(0).random(s.shape, np.float32) for s in (x, z)]
+    for y in outputs:
+        program = graph.compile(y=y)
+        assert len([kind for kind, _ in stages(program) if kind != "view"]) == 1
+        expected = node_by_node(graph, zip((x, z), arrays, strict=True), {"y": y})
+        for order in "CF":
+            (result,) = program.run(*(array.copy(order) for array in arrays))
+            assert_same_bits(result, expected["y"])

@@ -52,7 +52,17 @@ def checked(graph, outputs, layouts=("c",), seed=0):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize(
     "shape",
-    [(700, 2), (900, 10), (33, 16), (5, 7, 100), (30, 768), (3, 4097), (9, 8191), (8, 20_001), (50,)],
+    [
+        (700, 2),
+        (900, 10),
+        (33, 16),
+        (5, 7, 100),
+        (30, 768),
+        (3, 4097),
+        (9, 8191),
+        (8, 20_001),
+        (50,),
+    ],
 )
 def test_a_softmax_is_one_stage_with_no_temporary(graph, shape, dtype):
     program = checked(graph, {"y": softmax(graph.input("x", shape, dtype))}, LAYOUTS)
