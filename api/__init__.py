@@ -4,7 +4,6 @@ Names that need NumPy load on first use, so that validation stays quick to start
 """
 
 import sys
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .. import commands as commands
@@ -25,6 +24,7 @@ from ..registry.errors import UnknownCommandError
 from ..registry.flags import Flags as Flags
 from ..registry.hooks import HOOKS as _HOOKS
 from ..registry.hooks import OPERAND_HOOKS as _OPERAND_HOOKS
+from ..registry.importing import import_module
 from ..registry.inference import backward_from_gradient as backward_from_gradient
 from ..registry.inference import backward_from_inputs as backward_from_inputs
 from ..registry.inference import float_from_inputs as float_from_inputs

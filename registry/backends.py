@@ -8,6 +8,7 @@ import attrs
 
 from .errors import BackendError
 from .hooks import hook
+from .importing import resolve_name
 from .places import Place
 
 BODY_KERNEL = "nnc.graph.bodies:kernel"
@@ -37,8 +38,6 @@ class Backend:
     def _resolved(self) -> Any:
         if not isinstance(self.source, str):
             return self.source
-        from pkgutil import resolve_name  # slow to import, and validation never needs it
-
         try:
             return resolve_name(self.source)
         except (ImportError, AttributeError, ValueError) as error:

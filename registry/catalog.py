@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from .backends import Backend
 from .command import Command
 from .errors import ArgumentError, RegistrationError, UnknownCommandError
+from .importing import import_module
 from .names import canonical_name, split_name, suggestion
 
 ENTRY_POINT_GROUP = "nnc.commands"

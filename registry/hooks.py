@@ -1,8 +1,9 @@
 """How a lower layer reaches a higher one. nnc.api fills these in, so imports point one way."""
 
 from functools import cache
-from importlib import import_module
 from typing import Any
+
+from .importing import import_module
 
 HOOKS: dict[str, str] = {}
 """The `"module:function"` that does each job."""

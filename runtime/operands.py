@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..registry.command import Command
 from ..registry.dtypes import INTEGERS
 from ..registry.errors import ArgumentError, Error, NumberRangeError
 from ..registry.hooks import OPERAND_HOOKS
+from ..registry.importing import resolve_name
 from ..registry.masks import bits
 from ..registry.slots import Slots
 from .labelled import without_labels

@@ -1,7 +1,6 @@
 """What users pass as tensors, as NumPy arrays."""
 
 from collections.abc import Iterable, Sequence
-from importlib import import_module
 from numbers import Number
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..registry.dtypes import dtype_name
 from ..registry.errors import DTypeError, LimitError, ShapeError, TensorError
+from ..registry.importing import import_module
 from ..registry.specs import MAX_RANK, TensorSpec
 from .labelled import without_labels
 

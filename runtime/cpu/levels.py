@@ -2,12 +2,12 @@
 
 import os
 from functools import cache
-from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 from typing import NamedTuple
 
 from ...registry.errors import ArgumentError
+from ...registry.importing import import_module
 from .features import best_level
 
 LEVELS = ("baseline", "v3", "v4")
