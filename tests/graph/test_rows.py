@@ -122,7 +122,7 @@ def test_integers_and_extremes(graph):
 def test_given_outputs_of_any_layout_and_in_place(graph, shape, layout):
     x = graph.input("x", shape, "float32")
     y = softmax(x) * x
-    program = graph.compile(y=y, top=nnc.reduce_max(y, -1), total=nnc.reduce_sum(x, -1))
+    program = graph.compile(y=y, top=nnc.reduce_max(y, -1), total=nnc.reduce_sum(y * y, -1))
     runner = runner_of(program.definition)
     array = np.random.default_rng(0).uniform(-4, 4, shape).astype(np.float32)
     outputs = [blank(spec.shape, spec.dtype, layout) for spec in program.outputs.values()]
