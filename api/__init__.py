@@ -67,6 +67,11 @@ _LAZY_NAMES = {
     "Graph": "nnc.graph.graph",
     "Symbol": "nnc.graph.symbols",
     "Program": "nnc.graph.program",
+    "jit": "nnc.graph.tracing.jit",
+    "grad": "nnc.graph.tracing.transforms",
+    "value_and_grad": "nnc.graph.tracing.transforms",
+    "vjp": "nnc.graph.tracing.transforms",
+    "jvp": "nnc.graph.tracing.transforms",
     "load": "nnc.interop.files",
 }
 
@@ -76,6 +81,11 @@ if TYPE_CHECKING:
     from ..graph.graph import Graph as Graph
     from ..graph.program import Program as Program
     from ..graph.symbols import Symbol as Symbol
+    from ..graph.tracing.jit import jit as jit
+    from ..graph.tracing.transforms import grad as grad
+    from ..graph.tracing.transforms import jvp as jvp
+    from ..graph.tracing.transforms import value_and_grad as value_and_grad
+    from ..graph.tracing.transforms import vjp as vjp
     from ..interop.files import load as load
     from ..runtime.cpu.buffers import empty_cache as empty_cache
     from ..runtime.cpu.threads import set_threads as set_threads

@@ -19,8 +19,9 @@ from .builder import Builder
 from .definition import Definition, TracedGradients
 from .derivatives import BodySpecs
 from .nodes import ABSENT, Computation, Node, Value
-from .symbols import Symbol, tracing
+from .symbols import Symbol
 from .tracing.numbers import TracedNumber
+from .tracing.scope import tracing
 
 
 def call_body(

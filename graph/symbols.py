@@ -1,8 +1,6 @@
 """Tensors that have no values yet. They act as NumPy's arrays do, and each use adds nodes."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,28 +25,7 @@ from .tracing.numpy_api.operands import (
 )
 from .tracing.numpy_api.ufuncs import apply_ufunc, call_ufunc
 from .tracing.refusals import no_values, refusal
-
-
-class _ThisThread(threading.local):
-    graph: Any = None
-
-
-_this_thread = _ThisThread()
-
-
-@contextmanager
-def tracing(graph: Any) -> Iterator[None]:
-    """Mark that this thread runs a user's function on symbols of `graph`."""
-    outer, _this_thread.graph = _this_thread.graph, graph
-    try:
-        yield
-    finally:
-        _this_thread.graph = outer
-
-
-def traced_graph() -> Any:
-    """The graph of the function that this thread is tracing, or None."""
-    return _this_thread.graph
+from .tracing.scope import check_not_leaked, mixed_graphs, traced_graph
 
 
 def _operators(ufunc: np.ufunc, command: str | None = None) -> tuple[Any, Any, Any]:
@@ -322,5 +299,10 @@ def apply(
     """The hook for a call with a symbol among its inputs: add a node to that symbol's graph."""
     inputs = [x.symbol if type(x) is TracedNumber else x for x in inputs]
     graph = next(x.graph for x in inputs if type(x) is Symbol)
+    check_not_leaked(graph)
+    for slot, operand in enumerate(inputs):
+        if type(operand) is Symbol and operand.graph is not graph:
+            name = command.inputs.names(command.inputs.arity_for(len(inputs)))[slot]
+            raise command.blame(mixed_graphs(f"input {name}: it", graph, operand.graph))
     made = graph.add_node(command, inputs, outputs, params)
     return [Symbol(graph, value) if value else None for value in made]

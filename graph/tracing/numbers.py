@@ -9,6 +9,7 @@ import attrs
 
 from ...registry.errors import DTypeError
 from .refusals import refusal
+from .scope import check_not_leaked
 
 Number = bool | int | float
 _DTYPES = {bool: "bool", int: "int64", float: "float64"}
@@ -93,6 +94,7 @@ class TracedNumber:
 
     def pin(self) -> Number:
         """The present value. A call in which it has another is traced again."""
+        check_not_leaked(self.graph)
         numbers_of(self.graph).pinned.append((self, self.example))
         return self.example
 

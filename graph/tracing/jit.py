@@ -1,0 +1,220 @@
+"""`jit`: trace a function once for each kind of call, and run the compiled program after that."""
+
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from ...registry.cache import BoundedCache
+from ...registry.errors import ArgumentError
+from ..constants import exact_key
+from ..symbols import Symbol
+from .calling import Caller, Specialization
+from .numbers import TracedNumber
+from .numpy_api.operands import is_traced
+from .planning import plan_of
+from .reach import Reach
+from .scope import MixedGraphsError, tracing
+from .trace import PLAIN_VALUES, Trace, as_array, graph_of, run_traced, users_graph
+from .trees import Structure, flatten, map_leaves, unflatten
+from .wrapping import Transformed, positions_of
+
+_MOST_KINDS = 256
+_MOST_VARIANTS = 32
+"""Of one kind of call, for the values of the Python numbers that decide a shape or a branch."""
+
+
+def jit(
+    function: Callable[..., Any] | None = None,
+    *,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Iterable[str] = (),
+    stabilize: bool = True,
+) -> Any:
+    """Compile a function of arrays and numbers, which may be nested in dicts, lists and tuples.
+
+    It is traced once for each set of shapes and types, and again when something that it closes
+    over has changed. Without `function`, this returns a decorator.
+
+    Args:
+        function: Plain NumPy code, which may call nnc's commands.
+        static_argnums: The positions of arguments to pass as they are. Each value is traced anew.
+        static_argnames: The same, by name.
+        stabilize: Whether idioms that overflow, such as `log(1 + exp(x))`, are replaced by the
+            commands that do not.
+    """
+    numbers = positions_of(static_argnums, "static_argnums")
+    names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
+    if function is None:
+        return partial(jit, static_argnums=numbers, static_argnames=names, stabilize=stabilize)
+    return Jitted(function, numbers, names, stabilize)
+
+
+class Jitted(Transformed, Caller):
+    """What `jit` returns. Threads may call it at once."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        numbers: tuple[int, ...],
+        names: tuple[str, ...],
+        stabilize: bool,
+        is_method: bool = False,
+    ) -> None:
+        super().__init__(function, numbers, names, stabilize, is_method)
+        self.traces = 0
+        """How often the function has been traced for a call on arrays."""
+        self._static = _static_arguments(function, numbers, names)
+        self._stabilize, self._is_method = stabilize, is_method
+        self._known: BoundedCache[Hashable, tuple[Specialization, ...]] = BoundedCache(_MOST_KINDS)
+        self._as_method: Jitted | None = self if is_method else None
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """A method reads `self` as it does what it closes over."""
+        if instance is None:
+            return self
+        if self._as_method is None:
+            self._as_method = Jitted(self.__wrapped__, *self._options[:3], is_method=True)
+        return MethodType(self._as_method, instance)
+
+    def _forget(self) -> None:
+        """Once something has changed, older traces would only keep its old values alive."""
+        super()._forget()
+        self._known.clear()
+
+    def _call_in_general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given, structure = flatten((args, kwargs))
+        keys_of = self._keys_of_static_leaves(args, kwargs)
+        graph = graph_of(given)
+        if graph is not None:
+            return self._inline(graph, given, structure, keys_of)
+        leaves = [
+            leaf if key_of or type(leaf) in (int, float) else as_array(leaf, "an argument")
+            for leaf, key_of in zip(given, keys_of, strict=True)
+        ]
+        patterns = [
+            (type(original), key_of(leaf) if key_of else leaf, key_of)
+            for original, leaf, key_of in zip(given, leaves, keys_of, strict=True)
+        ]
+        key = structure, *[_key_of(*pattern) for pattern in patterns]
+        for known in self._known.get(key, ()):
+            if (registers := known.bind(args, kwargs)) is not None:
+                if known.is_current():
+                    self._remember(known)
+                    return known.run(registers)
+                self._forget()
+                break
+        statics = [leaf for leaf, key_of in zip(leaves, keys_of, strict=True) if key_of]
+        reach = Reach(self.__wrapped__, *statics)
+        stand_ins: list[Any] = []
+
+        def body(trace: Trace) -> Any:
+            trace.stabilize = self._stabilize
+            for position, (leaf, key_of) in enumerate(zip(leaves, keys_of, strict=True)):
+                stand_ins.append(leaf if key_of else _stand_in(trace, position, leaf))
+            return self._call(structure, stand_ins)
+
+        self.traces += 1
+        try:
+            trace, results = run_traced(body)
+        except MixedGraphsError as error:
+            return self._inline(users_graph(error), given, structure, keys_of)
+        watch = reach.watch_after_call(*trace.definitions)
+        trace.drop_copies()
+        plan = plan_of(trace, results, stand_ins)
+        if watch is not None:
+            known = Specialization(plan, structure, patterns, watch)
+            variants = (known, *self._known.get(key, ())[: _MOST_VARIANTS - 1])
+            self._known.keep(key, variants, int(key not in self._known))
+            self._remember(known)
+        return plan(leaves)
+
+    def _inline(
+        self, graph: Any, leaves: list[Any], structure: Structure, keys_of: list[Any]
+    ) -> Any:
+        """Add the function's nodes to a graph that is being built."""
+        leaves = [
+            leaf
+            if key_of or is_traced(leaf) or type(leaf) in (int, float)
+            else Symbol(graph, graph.capture(as_array(leaf, "an argument")))
+            for leaf, key_of in zip(leaves, keys_of, strict=True)
+        ]
+        outer, graph.stabilize = graph.stabilize, graph.stabilize and self._stabilize
+        try:
+            with tracing(graph):
+                results = self._call(structure, leaves)
+        finally:
+            graph.stabilize = outer
+        return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, Symbol) else leaf, results)
+
+    def _call(self, structure: Structure, leaves: list[Any]) -> Any:
+        leaves = [leaf.as_argument() if isinstance(leaf, Symbol) else leaf for leaf in leaves]
+        args, kwargs = unflatten(structure, leaves)
+        return self.__wrapped__(*args, **kwargs)
+
+    def _keys_of_static_leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        """For each leaf, the function that tells its values apart; None if it is traced."""
+        keys_of: list[Any] = []
+        for name, argument in [*enumerate(args), *kwargs.items()]:
+            from_end = name - len(args) if isinstance(name, int) else name
+            is_static = name in self._static or from_end in self._static
+            for leaf in flatten(argument)[0]:
+                if name == 0 and self._is_method and leaf is argument:
+                    keys_of.append(id)
+                else:
+                    keys_of.append(
+                        _static_key if is_static or isinstance(leaf, PLAIN_VALUES) else None
+                    )
+        return keys_of
+
+
+def _static_arguments(
+    function: Any, numbers: tuple[int, ...], names: tuple[str, ...]
+) -> set[int | str]:
+    """Each static argument's position and name, since a call may give it either way."""
+    static: set[int | str] = {*numbers, *names}
+    if not static:
+        return static
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return static
+    kinds = {parameter.kind for parameter in parameters}
+    positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    unknown: list[Any] = []
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        unknown += [
+            number for number in numbers if not -len(positional) <= number < len(positional)
+        ]
+    if inspect.Parameter.VAR_KEYWORD not in kinds:
+        unknown += [name for name in names if name not in {p.name for p in parameters}]
+    if unknown:
+        raise ArgumentError(f"the function has no argument {unknown[0]!r} to make static")
+    for position, name in enumerate(positional):
+        if position in static or name in static:
+            static |= {position, name}
+    return static
+
+
+def _static_key(value: Any) -> Hashable:
+    """What cannot be hashed goes by its identity. The watch notices if it changes."""
+    try:
+        hash(value)
+    except TypeError:
+        return repr(value) if type(value) is slice else id(value)
+    return exact_key(value.tobytes() if isinstance(value, np.generic) else value)
+
+
+def _key_of(kind: type, leaf: Any, key_of: Any) -> Hashable:
+    if key_of:
+        return kind, leaf
+    return (kind, leaf.shape, leaf.dtype) if isinstance(leaf, np.ndarray) else kind
+
+
+def _stand_in(trace: Trace, position: int, leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return trace.array_input(leaf)
+    return TracedNumber.argument(trace, position, leaf)

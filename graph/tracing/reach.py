@@ -1,0 +1,352 @@
+"""Finds all that a function can read besides its arguments, so that a change is noticed.
+
+NumPy computes with a closed-over array at once, unseen by the trace, so no array that the function
+can reach is known to be safe. The walk follows variables, containers, and the attributes whose
+names the code mentions. It does not enter the globals of installed libraries.
+"""
+
+import array
+import dis
+import mmap
+import operator
+import pickle
+import random
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property, lru_cache, partial, partialmethod
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...registry.command import Command
+from .watching import (
+    Cell,
+    Check,
+    Contents,
+    Elements,
+    Item,
+    Length,
+    Reading,
+    Watch,
+    fingerprint,
+    is_frozen,
+)
+
+_ATOMS = {type(None), bool, int, float, complex, str, bytes, range, slice, object, np.ufunc}
+_HELD_BY = {
+    partial: ("func", "args", "keywords"),
+    partialmethod: ("func", "args", "keywords"),
+    MethodType: ("__func__", "__self__"),
+    BuiltinMethodType: ("__self__",),
+    MethodWrapperType: ("__self__",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    property: ("fget",),
+    cached_property: ("func",),
+}
+# Code that mentions one of these may read any attribute.
+_REFLECTION = {"__dict__", "asdict", "astuple", "attrgetter", "getattr", "vars"}
+# An object runs its other special methods without the code naming them.
+_CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
+_BOOKKEEPING = {"__eq__", "__getstate__", "__hash__", "__repr__", "__setstate__", "__str__"}
+_LONGEST_LIST_BY_ITEM = 16
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+
+
+class Reach:
+    """What some objects can read, as it is now."""
+
+    def __init__(self, *roots: Any) -> None:
+        self.checks: list[Check] = []
+        self._roots = roots
+        self._pending = deque(roots)
+        self._seen: dict[int, Any] = {}
+        self._names = {"__wrapped__"}
+        self._unread: list[tuple[Any, set[str]]] = []
+        """Objects, each with its attributes that no code has mentioned so far."""
+        self._own_package: str | None = None
+        self._has_iterator = False
+        self._generators: list[Any] = [np.random, random]
+        while self._pending:
+            while self._pending:
+                self._visit(self._pending.popleft())
+            self._follow_names()
+        self._random_states = [_random_state(generator) for generator in self._generators]
+
+    def watch_after_call(self, *more_roots: Any) -> Watch | None:
+        """The checks for a call that has just ended; None if no later call would repeat it.
+
+        What the call itself assigned, such as a counter, is a side effect and is left out.
+        """
+        changed = [check for check in self.checks if not check.holds()]
+        if (
+            any(isinstance(check, Contents) or check.key is _DATA for check in changed)
+            or self._random_states != [_random_state(each) for each in self._generators]
+            or (self._has_iterator and "next" in self._names)
+        ):
+            return None
+        if not changed and not more_roots:
+            return Watch(self.checks)
+        assigned = set(map(_place_of, changed))
+        checks = Reach(*self._roots, *more_roots).checks
+        return Watch(check for check in checks if _place_of(check) not in assigned)
+
+    def _add(self, check: Check) -> None:
+        self.checks.append(check)
+        self._pending.append(check.recorded)
+
+    def _visit(self, value: Any) -> None:
+        kind = type(value)
+        if kind in _ATOMS or id(value) in self._seen or issubclass(kind, np.generic | np.dtype):
+            return
+        self._seen[id(value)] = value
+        if kind is FunctionType:
+            self._visit_function(value)
+        elif kind in _HELD_BY:
+            self._pending += [getattr(value, name) for name in _HELD_BY[kind]]
+        elif issubclass(kind, ModuleType):
+            if self._is_users(value):
+                self._unread.append((value, {k for k in vars(value) if not k.startswith("__")}))
+        elif issubclass(kind, type):
+            self._visit_class(value, _BOOKKEEPING)
+        elif _package_of(kind) == "nnc":
+            self._visit_own(value)
+        elif not self._visit_data(value):
+            self._visit_container(value)
+            self._visit_instance(value)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        for cell in function.__closure__ or ():
+            self._add(Cell(cell))
+        self._pending += [function.__defaults__, function.__kwdefaults__]
+        self._unread.append((function, set(vars(function))))
+        home = function.__globals__
+        package = str(home.get("__name__")).partition(".")[0]
+        origin = _origin(package, home.get("__file__"))
+        if origin != "standard" and self._own_package is None and package not in ("numpy", "scipy"):
+            self._own_package = package  # the traced function may itself be installed
+        if origin == "user" or package == self._own_package:
+            mentions = _mentions(function.__code__)
+            self._names |= mentions.attributes | (mentions.variables & {"next", *_REFLECTION})
+            self._pending += [sys.modules.get(name) for name in mentions.modules]
+            self.checks.append(Reading(getattr, function, "__code__"))
+            for name in mentions.variables:
+                if name in home or name not in function.__builtins__:
+                    self._add(Item(home, name))
+
+    def _visit_own(self, value: Any) -> None:
+        """nnc's objects never change, but some wrap a user's function."""
+        if isinstance(value, Command):
+            self._pending.append(getattr(value.body, "function", None))
+        elif hasattr(type(value), "__nnc_transform__"):
+            self._pending.append(value.__wrapped__)
+
+    def _visit_data(self, value: Any) -> bool:
+        """Whether this is data whose elements one check covers."""
+        kind = type(value)
+        if issubclass(kind, np.ndarray):
+            self.checks.append(Contents(value, _is_constant(value)))
+            if value.dtype == object:
+                self._pending += value.flat
+            return kind is np.ndarray
+        if issubclass(kind, _generator_types()):
+            self._generators.append(value)
+            return True
+        families = {_package_of(base) for base in kind.__mro__}
+        if "pandas" in families and hasattr(kind, "to_numpy"):
+            self.checks.append(Reading(_table_fingerprint, value, _DATA))
+        elif "torch" in families and hasattr(kind, "__dlpack__"):
+            self.checks.append(Reading(_torch_fingerprint, value, _DATA))
+        elif issubclass(kind, bytearray | array.array | memoryview):
+            self.checks.append(Reading(lambda data, _: hash(bytes(data)), value, _DATA))
+        else:
+            return False
+        return True
+
+    def _visit_container(self, value: Any) -> None:
+        kind = type(value)
+        if issubclass(kind, tuple | frozenset):
+            self._pending += value
+        elif issubclass(kind, dict | MappingProxyType):
+            self.checks.append(Length(value))
+            for key in list(value):
+                self._add(Item(value, key) if kind is dict else Reading(_get, value, key))
+        elif issubclass(kind, list) and len(value) <= _LONGEST_LIST_BY_ITEM:
+            # Item by item, a side effect on one leaves the others watched.
+            self.checks.append(Length(value))
+            for index in range(len(value)):
+                self._add(Reading(operator.getitem, value, index))
+        elif issubclass(kind, list | set | deque):
+            self._add(Elements(value))
+        self._has_iterator |= issubclass(kind, Iterator)
+
+    def _visit_instance(self, value: Any) -> None:
+        kind = type(value)
+        self._visit_class(kind, _BOOKKEEPING | _CONSTRUCTORS)
+        attributes = {
+            name
+            for base in kind.__mro__
+            if "__slots__" in vars(base)
+            for name, member in vars(base).items()
+            if type(member) is MemberDescriptorType
+        }
+        if kind.__dictoffset__:
+            attributes |= vars(value).keys()
+            self.checks.append(Length(vars(value)))
+        # A library's methods are not read, so they may use any attribute.
+        if issubclass(kind, Collection) or any(map(self._is_installed, kind.__mro__)):
+            for name in attributes:
+                self._read_attribute(value, name)
+        else:
+            self._unread.append((value, attributes))
+
+    def _visit_class(self, kind: type, skipped: set[str]) -> None:
+        for base in kind.__mro__:
+            if (id(base), len(skipped)) in self._seen or not self._is_users(_module_of(base)):
+                continue
+            self._seen[id(base), len(skipped)] = base  # type: ignore[index]
+            for name, member in vars(base).items():
+                if name.startswith("__") and type(member) is FunctionType and name not in skipped:
+                    self._read_attribute(base, name)
+            self._unread.append((base, {name for name in vars(base) if not name.endswith("__")}))
+
+    def _follow_names(self) -> None:
+        reads_all = not self._names.isdisjoint(_REFLECTION)
+        for owner, unread in self._unread:
+            is_wide_open = reads_all and not isinstance(owner, ModuleType | type)
+            for name in list(unread if is_wide_open else unread & self._names):
+                unread.remove(name)
+                self._read_attribute(owner, name)
+
+    def _read_attribute(self, owner: Any, name: str) -> None:
+        if isinstance(owner, type):
+            self._add(Reading(_class_attribute, owner, name))
+        elif type(owner).__dictoffset__ and name in vars(owner):
+            self._add(Item(vars(owner), name))
+        else:
+            self._add(Reading(object.__getattribute__, owner, name))
+
+    def _is_users(self, module: Any) -> bool:
+        """Classes that `exec` or a test runner made may have no module."""
+        return module is None or self._origin_of(module) == "user"
+
+    def _is_installed(self, kind: type) -> bool:
+        module = _module_of(kind)
+        return module is not None and self._origin_of(module) == "installed"
+
+    def _origin_of(self, module: ModuleType) -> str:
+        package = module.__name__.partition(".")[0]
+        is_own = package == self._own_package
+        return "user" if is_own else _origin(package, vars(module).get("__file__"))
+
+
+def watch(*roots: Any) -> Watch:
+    """The checks that all which these objects can read stays as it is now."""
+    return Watch(Reach(*roots).checks)
+
+
+_DATA = object()
+"""The key of a check on the elements of a table or a tensor."""
+
+
+def _place_of(check: Check) -> tuple[Any, ...]:
+    return type(check) in (Length, Elements), id(check.owner), check.key
+
+
+def _get(mapping: Mapping[Any, Any], key: Any) -> Any:
+    """Indexing would add the key to a `defaultdict`."""
+    return dict.get(mapping, key) if isinstance(mapping, dict) else mapping[key]
+
+
+def _class_attribute(kind: type, name: str) -> Any:
+    return vars(kind)[name]
+
+
+def _package_of(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
+
+
+def _module_of(kind: type) -> ModuleType | None:
+    return sys.modules.get(str(kind.__module__))
+
+
+def _origin(package: str, path: str | None) -> str:
+    """Whether code is the "user"'s, "installed", or "standard", as Python's and nnc's is."""
+    if package == "nnc" or (path is None and package in sys.stdlib_module_names):
+        return "standard"
+    if path and ("site-packages" in path or "dist-packages" in path):
+        return "installed"
+    return "standard" if path and path.startswith(_STANDARD_LIBRARY) else "user"
+
+
+class _Mentions(NamedTuple):
+    variables: set[str]
+    attributes: set[str]
+    modules: set[str]
+
+
+@lru_cache(4096)
+def _mentions(code: CodeType) -> _Mentions:
+    """The names that some code loads, with those of the functions that it defines."""
+    found = _Mentions(set(), set(), set())
+    for instruction in dis.get_instructions(code):
+        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            found.variables.add(instruction.argval)
+        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"):
+            found.attributes.add(instruction.argval)
+        elif instruction.opname == "IMPORT_NAME":
+            found.modules.add(instruction.argval)
+        elif instruction.opname == "MATCH_CLASS":
+            found.attributes.add("__dict__")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            for names, inner in zip(found, _mentions(constant), strict=True):
+                names |= inner
+    return found
+
+
+def _is_constant(value: Any) -> bool:
+    """Whether an array is read-only, down to the memory that it stands on."""
+    owner = value
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    # A PyTorch tensor, say, may still write what it lent as a read-only array.
+    is_private = owner is None or isinstance(owner, bytes | mmap.mmap)
+    return is_frozen(value) and (is_private or _package_of(type(owner)) == "nnc")
+
+
+def _table_fingerprint(table: Any, _: Any) -> int:
+    """pandas replaces its arrays as it likes, so they are asked for each time."""
+    columns = [column for _, column in table.items()] if table.ndim == 2 else [table]
+    arrays = [np.asarray(column) for column in columns]
+    contents = [hash(str(a.tolist())) if a.dtype == object else fingerprint(a) for a in arrays]
+    return hash((*contents, *map(id, getattr(table, "axes", ()))))
+
+
+def _torch_fingerprint(tensor: Any, _: Any) -> int:
+    plain = tensor.detach().cpu().resolve_neg().resolve_conj().to_dense()
+    return fingerprint((plain.float() if "bfloat16" in str(plain.dtype) else plain).numpy())
+
+
+def _generator_types() -> tuple[type, ...]:
+    return np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random
+
+
+def _random_state(generator: Any) -> Any:
+    if generator is random or type(generator) is random.Random:
+        return generator.getstate()
+    if isinstance(generator, random.SystemRandom):
+        return object()
+    return pickle.dumps(np.random.get_state() if generator is np.random else generator)
