@@ -1,5 +1,5 @@
 """Matrix products, convolution and pooling."""
 
-from . import matrices
+from . import convolutions, matrices, matrix_gradients, pools
 
-__all__ = ["matrices"]
+__all__ = ["convolutions", "matrices", "matrix_gradients", "pools"]

@@ -13,6 +13,7 @@ from sample_tensors import (
     assert_same_bits,
     assert_written,
     blank,
+    factor_shapes,
     generators,
     lay_out,
     layouts,
@@ -44,13 +45,6 @@ SHAPES = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def _restore_threads():
-    threads = nnc.info()["threads"]
-    yield
-    nnc.set_threads(threads)
-
-
 def small_integers(rng, shape, dtype):
     """Values whose products add up exactly in float32."""
     if dtype in nnc.INTEGERS:
@@ -71,16 +65,6 @@ def run_at(level, a, w, y):
     call = nnc.get_command("gemm").resolve([a, w], None, {})
     MatrixProduct(Target(level, True)).prepare(call, 0b11)((a, w, None), (y,))
     return y
-
-
-@st.composite
-def factor_shapes(draw):
-    sizes = st.sampled_from([3, 1, 2, 7, 16, 17, 65, 0])
-    rows, depth, columns = draw(sizes), draw(sizes), draw(sizes)
-    batch = tuple(draw(st.lists(st.sampled_from([2, 3, 1, 2, 0]), max_size=3)))
-    a = (*draw(shapes_within(batch)), rows, depth) if draw(st.integers(0, 5)) else (depth,)
-    w = (*draw(shapes_within(batch)), depth, columns) if draw(st.integers(0, 5)) else (depth,)
-    return a, w
 
 
 @settings(max_examples=400)
@@ -116,6 +100,7 @@ def test_mixed_types_promote(first):
         assert np.array_equal(y, (a.astype(wide) @ w.astype(wide)).astype(y.dtype)), second
 
 
+@pytest.mark.usefixtures("any_threads")
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_every_level_layout_and_thread_count_adds_in_the_documented_order(shape):
     a, w, expected = ordered_case(shape)
@@ -183,6 +168,7 @@ def test_an_output_may_be_an_input():
     assert_same_bits(nnc.gemm(square, square.T, square, out=square), expected)
 
 
+@pytest.mark.usefixtures("any_threads")
 def test_scratch_memory_does_not_grow_with_the_operands():
     nnc.set_threads(2)
     a = np.broadcast_to(np.float16(1), (20, 300_000))

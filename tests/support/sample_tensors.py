@@ -54,6 +54,17 @@ def shapes_within(draw, full):
     return tuple(1 if draw(st.booleans()) else size for size in kept)
 
 
+@st.composite
+def factor_shapes(draw):
+    """The shapes of two factors of a matrix product."""
+    sizes = st.sampled_from([3, 1, 2, 7, 16, 17, 65, 0])
+    rows, depth, columns = draw(sizes), draw(sizes), draw(sizes)
+    batch = tuple(draw(st.lists(st.sampled_from([2, 3, 1, 2, 0]), max_size=3)))
+    a = (*draw(shapes_within(batch)), rows, depth) if draw(st.integers(0, 5)) else (depth,)
+    w = (*draw(shapes_within(batch)), depth, columns) if draw(st.integers(0, 5)) else (depth,)
+    return a, w
+
+
 def ordinary(rng, shape, dtype):
     """Floats of either sign from 0.5 to 2, or any integers."""
     if dtype in nnc.INTEGERS:
