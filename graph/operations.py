@@ -4,7 +4,7 @@ From `specialize` on, a node holds only the values that it reads. Its other slot
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import attrs
 
@@ -31,23 +31,28 @@ class Sized(Operation):
     """A command on operands whose sizes are known. Unless lowered further, its kernel runs it."""
 
     call: Call
+    output_slots: tuple[int, ...]
+    """The positions in `output_mask`."""
 
     @classmethod
-    def of(cls, call: Call, reads: int, **fields: Any) -> Any:
+    def of(cls, call: Call, reads: int, output_mask: int | None = None, **fields: Any) -> Self:
         """The operation of a checked call that reads the inputs in the mask `reads`."""
-        slots = tuple(bits(reads))
-        return cls(call.command, call.params, call.output_mask, reads, slots, call, **fields)
+        writes = call.output_mask if output_mask is None else output_mask
+        read_slots, output_slots = tuple(bits(reads)), tuple(bits(writes))
+        return cls(
+            call.command, call.params, writes, reads, read_slots, call, output_slots, **fields
+        )
 
     def node(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Node:
         """A node that does this, without the values that it neither reads nor makes."""
-        return Node(self, _only(inputs, self.reads), _only(outputs, self.output_mask))
+        return Node(self, _only(inputs, self.read_slots), _only(outputs, self.output_slots))
 
 
-def _only(values: Sequence[Value], mask: int) -> tuple[Value, ...]:
-    if mask + 1 == 1 << len(values):
+def _only(values: Sequence[Value], slots: Sequence[int]) -> tuple[Value, ...]:
+    if len(slots) == len(values):
         return tuple(values)
     kept = [ABSENT] * len(values)
-    for slot in bits(mask):
+    for slot in slots:
         kept[slot] = values[slot]
     return tuple(kept)
 
@@ -85,7 +90,6 @@ class Sweep(Sized):
     Each device has a subclass, which holds the work in the form that the device compiles.
     """
 
-    output_slots: tuple[int, ...]
     extent: Sizes
     reduction: Reduction | None
     missing_axes: int

@@ -98,7 +98,6 @@ class _Sweeps:
         shape = formula.shape(call)
         extent = extent_of(shape)
         leading = len(shape) - len(extent)
-        read_slots = tuple(source.slot for source in sources.values())
         missing_axes = max((missing for _, missing in sources.values()), default=0) >> leading
         reduction, copies = None, []
         if self._reduced:
@@ -107,21 +106,17 @@ class _Sweeps:
         elif not missing_axes or math.prod(call.inputs.required(0).shape) == 1:
             results = zip(slots, expression.outputs, strict=True)
             copies = [(slot, sources[value].slot) for slot, value in results if value in sources]
-        return _Sweep(
-            call.command,
-            call.params,
-            sum(1 << slot for slot in slots),
-            sum(1 << slot for slot in read_slots),
-            read_slots,
+        return _Sweep.of(
             call,
-            slots,
-            extent,
-            reduction,
-            missing_axes,
-            tuple(copies),
-            expression,
-            outputs[0].missing_axes >> leading,
-            self.giving,
+            sum(1 << source.slot for source in sources.values()),
+            sum(1 << slot for slot in slots),
+            extent=extent,
+            reduction=reduction,
+            missing_axes=missing_axes,
+            copies=tuple(copies),
+            expression=expression,
+            dropped_axes=outputs[0].missing_axes >> leading,
+            narrow=self.giving,
         )
 
 
@@ -152,7 +147,7 @@ def fused_outputs(node: Node, computation: Computation) -> list[Output]:
         sweep = _sweep_of(member)
         operands = [
             operand(member.inputs[slot], 0 if slot else sweep.missing_axes)
-            for slot in sweep.read_slots
+            for slot, _ in sweep.expression.inputs.values()
         ]
         results = builder.include(sweep.expression, operands)
         for slot, result in zip(sweep.output_slots, results, strict=True):

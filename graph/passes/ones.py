@@ -54,6 +54,5 @@ def _given_none(operation: Sized) -> Sized | None:
         ones.weak or all(spec.dtype == ones.dtype for spec in call.outputs if spec)
     )
     if same_shape and same_types and other.outputs == call.outputs:
-        shorter: Sized = Sized.of(other, operation.reads)
-        return shorter
+        return Sized.of(other, operation.reads)
     return None
