@@ -14,6 +14,7 @@ from .passes cimport (
     MAX_RANK, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce, copy_box, keep_axes,
     lay_out_workspace, operands_size, release, reserve, run_steps, whole_lines, workspace_head,
 )
+from .primitives cimport CACHE_LINE, prefetch
 from .reductions cimport LANES, LEAF, LONGEST_ROW, MOST_CASTS, Ending, ReductionPass, Reducer
 from .threads cimport WORK_PER_TASK, fewest_tasks, launch, workers_for
 from ..runners cimport Runner, items_of
@@ -26,6 +27,8 @@ cdef enum:
     LONG_ROW = 192          # from here, a tile of one row beats copying operands to make a longer
     WIDEST_ITEM = 8
     IN_MEMORY = -1
+    MOST_STREAMS = 8
+    PREFETCH_FROM_BYTES = 1 << 20
 
 # Where a port's tensor is: in a buffer, which holds only the rows of one block, or IN_MEMORY.
 cdef struct Place:
@@ -47,7 +50,15 @@ cdef struct Tiling:
     Py_ssize_t workspace    # its offset in the thread's memory
     Py_ssize_t totals_size  # the bytes for the totals of one output, which follow the registers
 
+# A large array whose rows follow each other in memory.
+cdef struct Stream:
+    char* data
+    Py_ssize_t row_bytes
+
 cdef struct Job:
+    Stream streams[MOST_STREAMS]
+    int stream_count
+    Py_ssize_t tiles_per_block
     Tiling* phases
     int phase_count
     Py_ssize_t rows
@@ -62,6 +73,9 @@ cdef struct Cursor:
     Py_ssize_t first_row
     Py_ssize_t start[MAX_RANK + 2]
     Py_ssize_t extents[MAX_RANK + 2]
+    int stream_count
+    char* ahead[MOST_STREAMS]       # how far each stream's next block has been fetched
+    Py_ssize_t lines[MOST_STREAMS]  # and how much of it to fetch with each tile
 
 
 @cython.final
@@ -171,7 +185,7 @@ cdef class RowPass(Runner):
             tasks = workers * <Py_ssize_t>min(1 + work / (workers * WORK_PER_TASK * 2), 32)
         job.task_rows = ceil_divide(job.rows, max(tasks, fewest_tasks(work)))
         job.block_rows = min(max(BLOCK // widest, 1), job.task_rows)
-        job.memory_size = 0
+        job.memory_size = job.stream_count = job.tiles_per_block = 0
         for index in range(len(self.row_bytes)):
             offsets[index] = job.memory_size
             job.memory_size += whole_lines(job.block_rows * <Py_ssize_t>self.row_bytes[index])
@@ -180,6 +194,7 @@ cdef class RowPass(Runner):
             self.place_buffers(phase, offsets)
             choose_tile(phase, job.block_rows)
             choose_access(phase, aliased)
+            find_streams(job, phase)
             phase.workspace = job.memory_size
             job.memory_size += workspace_size(phase)
         job.memory = reserve(spaces, workers * job.memory_size)
@@ -287,6 +302,26 @@ cdef bint is_overwritten(Tiling* phase, int source) noexcept nogil:
     return False
 
 
+cdef void find_streams(Job* job, Tiling* phase) noexcept nogil:
+    cdef Operand* operand
+    cdef Py_ssize_t row_bytes
+    cdef int port, known
+    job.tiles_per_block += job.block_rows * phase.width // phase.length
+    for port in range(phase.code.inputs + phase.code.outputs):
+        operand, row_bytes = phase.operands + port, phase.width * phase.code.ports[port].itemsize
+        if (
+            phase.places[port].buffer != IN_MEMORY or not operand.direct or phase.leading > 1
+            or operand.strides[0] != row_bytes or job.rows * row_bytes < PREFETCH_FROM_BYTES
+        ):
+            continue
+        known = 0
+        while known < job.stream_count and job.streams[known].data != operand.data:
+            known += 1
+        if known == job.stream_count < MOST_STREAMS:
+            job.streams[known] = Stream(operand.data, row_bytes)
+            job.stream_count += 1
+
+
 cdef Py_ssize_t workspace_size(Tiling* phase) noexcept nogil:
     """The registers and a spare one, then the totals of each output, and room to convert them."""
     cdef Code* code = phase.code
@@ -311,9 +346,30 @@ cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
     cdef Cursor at
     at.memory, at.first_row = job.memory + worker * job.memory_size, task * job.task_rows
     while at.first_row < end:
+        look_ahead(job, &at, end)
         for index in range(job.phase_count):
             run_phase(job.phases + index, &at, min(at.first_row + job.block_rows, end))
         at.first_row += job.block_rows
+
+
+cdef inline void look_ahead(Job* job, Cursor* at, Py_ssize_t end) noexcept nogil:
+    """Only a block's first and last phases touch memory, so the next is fetched during all."""
+    cdef Py_ssize_t first = at.first_row + job.block_rows, size
+    cdef int index
+    at.stream_count = job.stream_count if first + job.block_rows <= end else 0
+    for index in range(at.stream_count):
+        size = job.block_rows * job.streams[index].row_bytes
+        at.ahead[index] = job.streams[index].data + first * job.streams[index].row_bytes
+        at.lines[index] = ceil_divide(size, job.tiles_per_block * CACHE_LINE)
+
+
+cdef inline void fetch_ahead(Cursor* at) noexcept nogil:
+    cdef Py_ssize_t line
+    cdef int index
+    for index in range(at.stream_count):
+        for line in range(at.lines[index]):
+            prefetch(at.ahead[index] + line * CACHE_LINE)
+        at.ahead[index] += at.lines[index] * CACHE_LINE
 
 
 cdef void run_phase(Tiling* phase, Cursor* at, Py_ssize_t end) noexcept nogil:
@@ -335,6 +391,7 @@ cdef void run_phase(Tiling* phase, Cursor* at, Py_ssize_t end) noexcept nogil:
         for axis in range(phase.leading, phase.rank):
             at.extents[axis] = min(phase.tile[axis], phase.shape[axis] - at.start[axis])
             length *= at.extents[axis]
+        fetch_ahead(at)
         run_tile(phase, space, at, length)
         for axis in range(phase.rank - 1, -1, -1):
             row += rows if axis == last else 0
