@@ -33,10 +33,10 @@ def as_axes(axes: Any) -> tuple[int, ...]:
     return listed(as_axis, axes)
 
 
-def from_front(axis: int, rank: int, parameter: str = "axis", slot: str = "x") -> int:
-    """An axis of the input `slot`, counted from the front."""
+def from_front(axis: int, rank: int, parameter: str = "axis") -> int:
+    """An axis of the input x, counted from the front."""
     if not -rank <= axis < rank:
-        raise ShapeError(f"parameter {parameter}: input {slot} has rank {rank}, so no axis {axis}")
+        raise ShapeError(f"parameter {parameter}: input x has rank {rank}, so no axis {axis}")
     return axis % rank
 
 

@@ -20,29 +20,29 @@ def gradients_of(
     """Each gradient is like its forward input, and `g` is held against the forward result.
 
     Args:
-        forward: A command with one output.
+        forward: A command whose first output alone has a gradient.
         inverse: `(g's shape, **params) -> x's shape`, for calls where no slot gives that.
         fits: Whether the shape of `g` serves for that of the result.
     """
 
     def infer(inputs: SlotSpecs, outputs: SlotSpecs, **params: Any) -> list[TensorSpec]:
-        g = inputs.required(0)
+        g, first = inputs.required(0), forward.outputs.count()
         specs = gradient_specs(inputs, outputs, inverse(g.shape, **params) if inverse else ())
         for index, given in enumerate(outputs):
-            if operand := inputs[1 + index]:
+            if operand := inputs[first + index]:
                 specs[index] = attrs.evolve(specs[index], shape=operand.shape)
             elif not (given or inverse):
                 raise ShapeError(
-                    f"{inputs.label(1 + index)} is absent and {outputs.label(index)} is not "
+                    f"{inputs.label(first + index)} is absent and {outputs.label(index)} is not "
                     "given, so nothing fixes the gradient's shape"
                 )
-        operands = [inputs[1 + index] or spec for index, spec in enumerate(specs)]
-        (result,) = forward.infer(
+        operands = [inputs[first + index] or spec for index, spec in enumerate(specs)]
+        result, *_ = forward.infer(
             SlotSpecs.of(operands, "input", forward.inputs, inputs.arity),
-            SlotSpecs.of([None], "output", forward.outputs, inputs.arity),
+            SlotSpecs.of([None] * first, "output", forward.outputs, inputs.arity),
             **params,
         )
-        for slot, matches in ((0, fits), (len(inputs) - 1, may_equal)):
+        for slot, matches in ((0, fits), (len(inputs) - first, may_equal)):
             if result and (spec := inputs[slot]) and not matches(spec.shape, result.shape):
                 raise ShapeError(
                     f"{inputs.label(slot)} has shape {spec.shape}, "

@@ -2,23 +2,20 @@
 
 from typing import TYPE_CHECKING, Any
 
+from ...graph.derivatives import register_derivative
+from ...registry.catalog import ops
 from ...registry.declare import register_backend, register_command
-from ...registry.dimensions import Dimension
+from ...registry.dimensions import minimum
 from ...registry.dtypes import FLOATS, NUMBERS
 from ...registry.errors import ShapeError
 from ...registry.inference import SlotSpecs
 from ...registry.rules import Rule, needs
 from ...registry.specs import TensorSpec
 from ..examples import any_shape
+from ..gradient_specs import gradients_of
 
 if TYPE_CHECKING:
     from random import Random
-
-
-def _smaller(rows: Dimension, columns: Dimension) -> Dimension:
-    if isinstance(rows, int) and isinstance(columns, int):
-        return min(rows, columns)
-    return rows if rows == columns else f"min({rows},{columns})"
 
 
 def _factor_specs(inputs: SlotSpecs, _: SlotSpecs) -> list[TensorSpec]:
@@ -26,7 +23,7 @@ def _factor_specs(inputs: SlotSpecs, _: SlotSpecs) -> list[TensorSpec]:
     if len(x.shape) < 2:
         raise ShapeError(f"input x has shape {x.shape}, but must be a matrix or a batch of them")
     *batch, rows, columns = x.shape
-    rank = _smaller(rows, columns)
+    rank = minimum(rows, columns)
     dtype = x.dtype if x.dtype in FLOATS else "float64"
     return [TensorSpec((*batch, *end), dtype) for end in ([rank], [rows, rank], [rank, columns])]
 
@@ -50,3 +47,20 @@ def svd_forward() -> Rule:
 
 
 register_backend(svd_forward, "cpu")("nnc.commands.linalg.kernels:svd")
+
+
+def _singular_value_gradient(g: Any, x: Any) -> Any:
+    _, u, vh = ops.svd(ops.cast(x, dtype="float64"), compute_uv=True)
+    return ops.gemm(u * ops.reshape(g, shape=(*g.shape[:-1], 1, g.shape[-1])), vh)
+
+
+_G_AND_X = 0b1001
+
+register_derivative(
+    svd_forward,
+    _singular_value_gradient,
+    masks=needs("g x", without="g_u g_vh", gives="dx"),
+    planner=lambda wanted, arity: (_G_AND_X, 0b1, _G_AND_X),
+    tensor_auto=gradients_of(svd_forward),
+    doc="dx = u @ diag(g) @ vh, the gradient of the singular values. The factors have none.",
+)

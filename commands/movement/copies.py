@@ -65,7 +65,7 @@ def _fill_example(random: "Random") -> Drawn:
     shape, dtype, value = any_shape(random), random.choice(DTYPES), random.randint(0, 1)
     return [TensorSpec(any_shape(random), random.choice(DTYPES))], {
         "value": value,
-        "shape": random.choice([shape, None]),
+        "shape": shape,
         "dtype": random.choice([dtype, None]),
     }
 
@@ -82,7 +82,7 @@ def _fill_example(random: "Random") -> Drawn:
     reads="",
     tensor_auto=_filled_spec,
     reference=lambda xp, s, value, shape, dtype: [
-        xp.full(s[0].shape if shape is None else shape, value)
+        xp.full(getattr(s[0], "shape", ()) if shape is None else shape, value)
     ],
     ulp=0.5,
     example=_fill_example,

@@ -1,7 +1,8 @@
 """Most movements are copies between NumPy views, which the tile engine makes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate, count, pairwise
+from typing import Any, cast
 
 import numpy as np
 
@@ -9,11 +10,15 @@ from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
 from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import copier
+from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import Target
+from ...runtime.cpu.reducing import Sizes
+from ...runtime.kernels import Builds
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.scalars import NumberConverter
 from ...runtime.tensors import Array
-from ..kernels import prepared_by
+from ...scalar.primitives import Scalar
+from ..kernels import IdentityKernel, prepared_by
 from .padding import Margins, crop_index, margins
 from .shapes import format_axes, permutation, source_format
 from .slicing import slices
@@ -32,28 +37,25 @@ def _runner(call: Call, move: Callable[[Arrays, Arrays], None]) -> Runner:
     return PythonRunner(move, len(call.inputs), 1, {})
 
 
-def _filler(call: Call, target: Target) -> Callable[[Arrays], None]:
-    """Fills its one array with the parameter `value`, or else with zeros."""
+def _value(call: Call) -> Array:
+    """The parameter `value`, or else zero, in the output's type."""
     dtype, value = call.outputs.required(0).dtype, call.params.get("value", 0)
-    convert = NumberConverter(dtype, lambda: "parameter value") if dtype in FLOATS else None
-    constant = (convert(value) if convert else np.array(int(value), dtype),)
-    copy = copier(dtype, dtype, target)
-    return lambda outputs: copy(constant, outputs)
+    if dtype not in FLOATS:
+        return np.array(int(value), dtype)
+    number: Array = NumberConverter(dtype, lambda: "parameter value")(value)
+    return number
 
 
-@prepared_by
-def data_transfer_forward(call: Call, target: Target) -> Runner:
-    return _copier(call, 0, target)
+class _Fill(FormulaKernel):
+    def shape(self, call: Call) -> Sizes:
+        return cast("Sizes", call.outputs.required(0).shape)
+
+    def evaluate(self, call: Call, operands: Sequence[Scalar | None], params: Any) -> Any:
+        return _value(call)
 
 
-@prepared_by
-def fill_forward(call: Call, target: Target) -> Runner:
-    fill = _filler(call, target)
-    return _runner(call, lambda _, outputs: fill(outputs))
-
-
-stop_gradient_forward = data_transfer_forward
-stop_gradient_backward = fill_forward
+data_transfer_forward = stop_gradient_forward = Builds(IdentityKernel)
+fill_forward = stop_gradient_backward = Builds(_Fill)
 
 
 @prepared_by
@@ -127,7 +129,7 @@ def concat_forward(call: Call, target: Target) -> Runner:
 
 @prepared_by
 def pad_forward(call: Call, target: Target) -> Runner:
-    copy, fill, mode = _copier(call, 0, target), _filler(call, target), call.params["mode"]
+    copy, value, mode = _copier(call, 0, target), _value(call), call.params["mode"]
     shape = call.inputs.required(0).shape
     sides = margins(len(shape), call.params["pads"], call.params["axes"])
     kept = crop_index(shape, sides)
@@ -144,10 +146,7 @@ def pad_forward(call: Call, target: Target) -> Runner:
         (y,) = outputs
         copy((inputs[0][kept],), (y[middle],))
         for to, origin in growth:
-            if origin:
-                copy((y[origin],), (y[to],))
-            else:
-                fill((y[to],))
+            copy((y[origin] if origin else value,), (y[to],))
 
     return _runner(call, pad)
 

@@ -11,6 +11,7 @@ from ...registry.dtypes import DTYPES, FLOATS
 from ...registry.errors import ArgumentError, DTypeError, ShapeError
 from ...registry.inference import SlotSpecs
 from ...registry.parameters import Param
+from ...registry.rules import needs
 from ...registry.shapes import may_equal, may_stretch
 from ...registry.specs import Shape, TensorSpec, promote
 from ..axes import Axes, as_axes, as_axis, distinct_axes, from_front, listed
@@ -180,10 +181,8 @@ register_derivative(
 
 
 def _joined_spec(inputs: SlotSpecs, _: SlotSpecs, axis: int) -> list[TensorSpec]:
-    if not inputs:
-        raise ShapeError("there is no input to join")
     shape: list[Any] = list(inputs.required(0).shape)
-    axis = from_front(axis, len(shape), slot="x0")
+    axis = from_front(axis, len(shape))
     for slot in range(1, len(inputs)):
         other = inputs.required(slot).shape
         if not may_equal(other, (*shape[:axis], *other[axis : axis + 1], *shape[axis + 1 :])) or (
@@ -191,7 +190,7 @@ def _joined_spec(inputs: SlotSpecs, _: SlotSpecs, axis: int) -> list[TensorSpec]
         ):
             raise ShapeError(
                 f"{inputs.label(slot)} has shape {other}, but must match "
-                f"{inputs.required(0).shape}, that of x0, on every axis but {axis}"
+                f"{inputs.required(0).shape}, that of x, on every axis but {axis}"
             )
         length = shape[axis] + other[axis]
         shape = [b if isinstance(b, int) else a for a, b in zip(shape, other, strict=True)]
@@ -202,7 +201,7 @@ def _joined_spec(inputs: SlotSpecs, _: SlotSpecs, axis: int) -> list[TensorSpec]
 def _concat_example(random: "Random") -> Drawn:
     shape, dtype = any_shape(random, min_rank=1), random.choice(DTYPES)
     axis = random.randrange(len(shape))
-    sizes = [random.randint(0, 3) for _ in range(random.randint(1, 3))]
+    sizes = [random.randint(0, 3) for _ in range(random.randint(1, 4))]
     return [TensorSpec((*shape[:axis], size, *shape[axis + 1 :]), dtype) for size in sizes], {
         "axis": axis - random.choice([0, len(shape)])
     }
@@ -210,7 +209,7 @@ def _concat_example(random: "Random") -> Drawn:
 
 @on_cpu
 @movement(
-    inputs="x*",
+    inputs="x more*",
     aliases=("concatenate",),
     params={"axis": Param(as_axis, 0)},
     tensor_auto=_joined_spec,
@@ -224,9 +223,15 @@ def concat_forward() -> None:
     """y = the inputs joined along `axis`, in their promoted type."""
 
 
-def _concat_gradients(g: Any, x_spec: Sequence[TensorSpec], axis: int) -> list[Any]:
-    offsets = accumulate((spec.shape[axis] for spec in x_spec), initial=0)
-    return [ops.slice(g, start, end, axis) for start, end in pairwise(offsets)]
+def _concat_gradients(g: Any, x_spec: Any, more_spec: Sequence[Any], axis: int) -> list[Any]:
+    offsets = accumulate((spec.shape[axis] for spec in (x_spec, *more_spec)), initial=0)
+    first, *rest = (ops.slice(g, start, end, axis) for start, end in pairwise(offsets))
+    return [first, rest]
 
 
-register_derivative(concat_forward, _concat_gradients, tensor_auto=gradients_of(concat_forward))
+register_derivative(
+    concat_forward,
+    _concat_gradients,
+    masks=needs("g", gives="dx dmore*"),
+    tensor_auto=gradients_of(concat_forward),
+)

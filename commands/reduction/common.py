@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...graph.derivatives import register_derivative
 from ...registry.catalog import ops
 from ...registry.command import Command
-from ...registry.dtypes import DTYPES, FLOATS, dtype_name
+from ...registry.dtypes import DTYPES, FLOATS, INTEGERS, dtype_name
 from ...registry.inference import SlotSpecs
 from ...registry.parameters import Param
 from ...registry.shapes import may_stretch, pad_shape
@@ -81,9 +81,10 @@ def reduction_example(random: "Random", dtypes: Sequence[str] = DTYPES, min_size
 
 
 def accumulation_example(random: "Random") -> Drawn:
-    """The same, and now and then a `dtype` that keeps the input's."""
+    """The same, and now and then a `dtype` that makes integers wrap."""
     (x,), params = reduction_example(random)
-    return [x], params | {"dtype": random.choice([None, x and x.dtype])}
+    wraps = x and x.dtype in INTEGERS and random.randint(0, 1)
+    return [x], params | {"dtype": random.choice(INTEGERS) if wraps else None}
 
 
 def line_example(random: "Random", *switches: str, min_size: int = 0) -> Drawn:

@@ -83,11 +83,11 @@ def reduce_min_forward() -> None:
     """
 
 
-def _shared_among_ties(g: Any, x: Any, y: Any, axes: Axes, keepdims: bool) -> Any:
+def _shared_among_ties(g: Any, x: Any, y: Any, x_spec: Any, axes: Axes, keepdims: bool) -> Any:
     g, y = (with_kept_axes(each, len(x.shape), axes, keepdims) for each in (g, y))
     chosen = ops.logical_or(ops.equal(x, y), ops.isnan(x))
     ties = ops.reduce_sum(chosen, axes, keepdims=True, dtype="float64")
-    return ops.where(chosen, ops.cast(g / ties, dtype=x.dtype), 0.0)
+    return ops.where(chosen, ops.cast(g / ties, dtype=x_spec.dtype), 0.0)
 
 
 register_gradient(reduce_max_forward, _shared_among_ties)

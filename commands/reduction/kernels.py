@@ -4,7 +4,6 @@ Most are one formula, the identity: the engine stretches or reduces its operand.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, cast
 
 from ...registry.calls import Call
@@ -12,27 +11,20 @@ from ...registry.dtypes import FLOATS
 from ...registry.shapes import broadcast_shapes
 from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import as_dense, copy_into
-from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import Target
 from ...runtime.cpu.reducing import Combining, Sizes
 from ...runtime.kernels import Builds
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.tensors import Array
-from ...scalar.primitives import Scalar
 from ..axes import distinct_axes
-from ..kernels import prepared_by
+from ..kernels import IdentityKernel, prepared_by
 from .cofactors import Cofactors
 from .common import accumulated_type, reduced_shape
 
 _LOOPS = "nnc.commands.reduction.line_loops"
 
 
-class _Identity(FormulaKernel):
-    def evaluate(self, call: Call, operands: Sequence[Scalar | None], params: Any) -> Any:
-        return operands[0]
-
-
-class _Sum(_Identity):
+class _Sum(IdentityKernel):
     def shape(self, call: Call) -> Sizes:
         full = call.outputs if call.command.is_backward else call.inputs
         return cast("Sizes", full.required(0).shape)
@@ -58,7 +50,7 @@ class _Minimum(_Sum):
         return "minimum"
 
 
-class _BroadcastGradient(_Identity):
+class _BroadcastGradient(IdentityKernel):
     def shape(self, call: Call) -> Sizes:
         return cast("Sizes", broadcast_shapes(call.inputs.required(1).shape, call.params["shape"]))
 
@@ -67,7 +59,7 @@ reduce_sum_forward = reduce_sum_backward = Builds(_Sum)
 reduce_prod_forward = Builds(_Product)
 reduce_max_forward = Builds(_Maximum)
 reduce_min_forward = Builds(_Minimum)
-broadcast_to_forward = Builds(_Identity)
+broadcast_to_forward = Builds(IdentityKernel)
 broadcast_to_backward = Builds(_BroadcastGradient)
 
 

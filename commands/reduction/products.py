@@ -100,7 +100,7 @@ def _cofactor_example(random: "Random") -> Drawn:
     )
     axes = random.choice([None, *((axis,) for axis in range(len(shape)))])
     x, scale = TensorSpec(shape, dtype), TensorSpec(reduced_shape(tuple(shape), axes, True), dtype)
-    return [x, scale, *[x] * random.randint(0, 2)], {"axes": axes}
+    return [x, scale, *[x] * random.randint(0, 3)], {"axes": axes}
 
 
 @on_cpu

@@ -61,7 +61,7 @@ def test_plan():
 def test_plan_refusals():
     assert "--arity" in call("plan ewprod --wanted 1", 2)
     assert "no slot is named 'dc'" in call("plan ewdiv --wanted dc", 2)
-    assert "svd_forward has no backward" in call("plan svd", 1)
+    assert "size_forward has no backward" in call("plan size", 1)
 
 
 @pytest.mark.parametrize(

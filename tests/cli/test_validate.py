@@ -94,7 +94,7 @@ def test_past_the_slot_limit_is_a_wrong_call(options):
 
 
 def test_backward_needs_a_backward_command():
-    assert "no backward" in call("validate svd --backward --inputs 1 --outputs 1", 2)
+    assert "no backward" in call("validate size --backward --inputs 1 --outputs 1", 2)
 
 
 @pytest.mark.parametrize(

@@ -99,3 +99,19 @@ def test_svd_refuses_values_that_are_not_finite(dtype, bad):
     with pytest.raises(nnc.TensorError, match="svd_forward: input x"):
         nnc.svd(x, out=out)
     assert not out.any()
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (2, 4, 2), (2, 5), (0, 2, 3), (2, 0)])
+@pytest.mark.parametrize("compute_uv", [False, True])
+def test_the_gradient_of_singular_values(shape, compute_uv):
+    rng = np.random.default_rng(0)
+    x, v = rng.normal(size=(2, *shape))
+    seed = rng.normal(size=nnc.svd(x).shape)
+    graph = nnc.Graph()
+    symbol = graph.input("x", (*shape[:-2], "r", "c"), "float64")
+    s = nnc.svd(symbol, compute_uv=True)[0] if compute_uv else nnc.svd(symbol)
+    dx = graph.compile(dx=graph.gradients(s, [symbol], graph.constant(seed))[0])(x=x)["dx"]
+    ahead, behind = (np.linalg.svd(x + step * v, compute_uv=False) for step in (1e-6, -1e-6))
+    assert dx.shape == shape
+    assert np.sum(dx * v) == pytest.approx(np.sum(seed * (ahead - behind)) / 2e-6, rel=1e-7)
+    assert not nnc.validate("svd_backward", inputs=0b1011, outputs=0b1)

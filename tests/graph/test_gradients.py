@@ -100,7 +100,11 @@ def test_scatters_have_gradients():
 @pytest.mark.parametrize(
     ("ask", "error", "message"),
     [
-        (lambda g, x, i: g.gradients(nnc.svd(x), [x]), nnc.GradientError, "svd_forward"),
+        (
+            lambda g, x, i: g.gradients(nnc.svd(x, compute_uv=True)[1], [x]),
+            nnc.GradientError,
+            "svd_forward",
+        ),
         (lambda g, x, i: g.gradients(nnc.scatter_mul(x, i, 2), [x]), nnc.GradientError, "_mul"),
         (lambda g, x, i: g.gradients(g.gradients(x * x, x), x), nnc.GradientError, "ewprod_back"),
         (lambda g, x, i: g.gradients(x * i, [i]), nnc.GradientError, r"wrt\[0\] is int32"),

@@ -50,7 +50,7 @@ def test_the_list_has_each_command_once_in_order():
     [
         ("ewdvi", "did you mean 'ewdiv'"),
         ("EWDV_BACKWARD", "did you mean 'ewdiv_backward'"),
-        ("svd_backward", "svd has no backward command"),
+        ("argmax_backward", "argmax has no backward command"),
         ("", "list_commands"),
         pytest.param("q" * 1_000_000, "list_commands", id="long"),
     ],

@@ -82,7 +82,7 @@ def test_declared_rules_plan_at_any_width():
     ("name", "wanted", "error", "message"),
     [
         ("ewsum", 1, nnc.ArgumentError, "ewsum_forward: give arity"),
-        ("svd", 1, nnc.GradientError, "svd_forward has no backward"),
+        ("argmax", 1, nnc.GradientError, "argmax_forward has no backward"),
         ("scatter_mul", None, nnc.GradientError, "scatter_mul_forward has no backward"),
         ("scatter_add", "dindices", nnc.GradientError, "indices has no gradient"),
         ("ewdiv", 0b100, nnc.MaskError, "past the last gradient"),

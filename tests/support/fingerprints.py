@@ -8,6 +8,8 @@ from sample_tensors import any_bits, canonical_bits, ordinary
 
 import nnc
 
+ALONG_AN_AXIS = ("reduce_prod", "reduce_max", "reduce_min", "argmax", "cumsum")
+
 
 @cache
 def calls():
@@ -28,6 +30,8 @@ def calls():
             ("ewsum", [a.T, b.T.copy()], {}),
             *(("reduce_sum", [tame], {"axes": axes}) for axes in (None, 0, 1)),
             ("reduce_sum", [np.broadcast_to(tame, (3, *shape))], {}),
+            *((name, [tame], {"axis": axis}) for name in ALONG_AN_AXIS for axis in (None, 0, 1)),
+            *(("index_select", [a, indices], {"axis": axis}) for axis in (0, 1)),
             *((f"scatter_{op}", [tame, indices, a], {}) for op in ("update", "add", "sub", "mul")),
         ]
         if dtype in nnc.FLOATS:
@@ -40,6 +44,9 @@ def calls():
                 ("ewprod_backward", [g, a, b, c, a, a], {}),
                 ("ewprod_backward", [tame, a[0], b[1], tame, a], {}),
                 ("ewsqrt_backward", [g, a, b], {}),
+                ("index_add", [tame, indices, a], {}),
+                ("index_add", [tame.T, indices, a.T], {"axis": 1}),
+                ("cofactors", [tame, tame[0]], {"axes": 0}),
                 ("scatter_div", [tame, indices, a], {}),
                 ("scatter_sub_backward", [tame, None, indices, a[0]], {}),
             ]
