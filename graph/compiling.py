@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .assembly import assemble, may_reuse
-from .devices import Device, device_of
+from .devices import Device, device_for
 from .machine import Executable, ProgramRunner
-from .nodes import Computation
+from .nodes import Computation, Value
 from .passes.copies import forward_copies
 from .passes.deduplicate import deduplicate
 from .passes.fold import fold_views
@@ -24,10 +24,22 @@ from .passes.schedule import schedule
 from .passes.specialize import specialize
 
 
-def optimize(sized: Computation, device: Device, outputs_given: bool = False) -> Computation:
-    """The passes that follow `specialize`. With `outputs_given`, the caller has their memory."""
+def optimize(
+    sized: Computation,
+    device: Device,
+    outputs_given: bool = False,
+    numbers: Mapping[Value, Any] | None = None,
+) -> Computation:
+    """The passes that follow `specialize`.
+
+    Args:
+        sized: What `specialize` returned.
+        device: Where the tensors are.
+        outputs_given: Whether the caller has the outputs' memory.
+        numbers: The values of weak inputs, if one is too large or too small for its usual type.
+    """
     computation = inline(sized)
-    computation = convert_numbers(computation)
+    computation = convert_numbers(computation, numbers or {})
     computation = deduplicate(computation)
     computation = lower(computation, device)
     computation = drop_ones(computation)
@@ -47,8 +59,7 @@ def compile_computation(
 ) -> Executable:
     """What runs on inputs like `given`, a tensor or a spec by name. By default, as declared."""
     given = _declared(definition) if given is None else given
-    device = device_of(given.values())
-    return assemble(optimize(specialize(definition, given), device), device, outputs_given=False)
+    return _compile(specialize(definition, given), device_for(given.values()), False)[1]
 
 
 def runner_of(
@@ -60,16 +71,27 @@ def runner_of(
 
     Its i-th input is in slot `input_slots[i]`, and its outputs likewise. By default, in slot i.
     """
-    device = device_of(())
-    final = optimize(specialize(definition, _declared(definition)), device, outputs_given=True)
+    device = device_for(())
+    final, executable = _compile(specialize(definition, _declared(definition)), device, True)
     inputs = range(len(final.inputs)) if input_slots is None else input_slots
     outputs = range(len(final.outputs)) if output_slots is None else output_slots
-    return ProgramRunner(
-        assemble(final, device, outputs_given=True),
-        inputs,
-        outputs,
-        may_reuse(final, device, inputs, outputs),
-    )
+    return ProgramRunner(executable, inputs, outputs, may_reuse(final, device, inputs, outputs))
+
+
+def _compile(
+    sized: Computation, device: Device, outputs_given: bool
+) -> tuple[Computation, Executable]:
+    def for_numbers(operands: Sequence[Any]) -> Executable:
+        given = zip(sized.inputs.values(), operands, strict=True)
+        numbers = {
+            value: x for value, x in given if sized.specs[value].weak and type(x) in (int, float)
+        }
+        return assemble(optimize(sized, device, outputs_given, numbers), device, outputs_given)
+
+    final = optimize(sized, device, outputs_given)
+    executable = assemble(final, device, outputs_given)
+    executable.fall_back_on(for_numbers)
+    return final, executable
 
 
 def _declared(definition: Computation) -> dict[str, Any]:

@@ -69,22 +69,21 @@ cdef class RunKernel(Instruction):
         return 0
 
 
-@cython.final
 cdef class ConvertNumber(Instruction):
     """Turns the Python number or the 0-d array in the register `source` into another type."""
-
-    cdef NumberConverter converter
-    cdef Py_ssize_t source
 
     def __init__(self, NumberConverter converter not None, source, writes, frees, command):
         Instruction.__init__(self, writes, frees, command)
         self.converter, self.source = converter, source
 
-    cdef int run(self, list registers) except -1:
+    cdef object number(self, list registers):
         number = registers[self.source]
         if cnp.PyArray_Check(number):
-            number = cnp.PyArray_GETITEM(number, cnp.PyArray_DATA(number))
-        registers[<Py_ssize_t>self.writes[0]] = self.converter.convert(number)
+            return cnp.PyArray_GETITEM(number, cnp.PyArray_DATA(number))
+        return number
+
+    cdef int run(self, list registers) except -1:
+        registers[<Py_ssize_t>self.writes[0]] = self.converter.convert(self.number(registers))
         return 0
 
 

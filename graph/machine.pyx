@@ -10,8 +10,9 @@ from cpython.ref cimport Py_INCREF, PyObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.string cimport memcmp
 
-from .instructions cimport Instruction
+from .instructions cimport ConvertNumber, Instruction
 from ..runtime.runners cimport Runner, items_of, tuple_of
+from ..runtime.scalars cimport range_class
 from ..runtime.signatures cimport (
     ABSENT, REAL_NUMBER, Signature, begin, put, put_array, put_common_shape,
 )
@@ -23,6 +24,9 @@ from ..registry.dtypes import FLOATS
 from ..registry.errors import ArgumentError, Error, OutOfMemoryError
 
 cnp.import_array()
+
+cdef enum:
+    MOST_VARIANTS = 16
 
 cdef enum Takes:
     TENSOR, INTEGER, NUMBER
@@ -51,6 +55,13 @@ cdef class Executable:
     def __init__(self, initial, Py_ssize_t input_count, instructions, outputs):
         self.initial, self.input_count = list(initial), input_count
         self.instructions, self.outputs = tuple(instructions), tuple(outputs)
+        self.conversions = ()
+
+    def fall_back_on(self, for_numbers):
+        """`for_numbers(inputs)` compiles for a call whose number would turn into inf or 0 here."""
+        self.conversions = tuple([i for i in self.instructions if isinstance(i, ConvertNumber)])
+        if self.conversions:
+            self.for_numbers, self.variants = for_numbers, BoundedCache(MOST_VARIANTS)
 
     def call(self, *inputs):
         """The outputs, for an array, a Python number or None for each input."""
@@ -58,11 +69,33 @@ cdef class Executable:
             raise ArgumentError(f"the program has {self.input_count} inputs, not {len(inputs)}")
         return self.call_with(items_of(inputs))
 
-    cdef tuple call_with(self, PyObject** inputs):
+    cdef list start(self, PyObject** inputs):
         cdef list registers = self.initial[:]
         cdef Py_ssize_t index
         for index in range(self.input_count):
             registers[index] = <object>inputs[index]
+        return registers
+
+    cdef Executable variant_for(self, list registers):
+        """The executable for these inputs' numbers, which is this one if they all fit."""
+        cdef ConvertNumber conversion
+        for conversion in self.conversions:
+            if not conversion.converter.fits(conversion.number(registers)):
+                break
+        else:
+            return self
+        operands = registers[:self.input_count]
+        for conversion in self.conversions:
+            operands[conversion.source] = conversion.number(registers)
+        key = bytes([range_class(operands[conversion.source]) for conversion in self.conversions])
+        return self.variants.get(key) or self.variants.keep(key, self.for_numbers(operands))
+
+    cdef tuple call_with(self, PyObject** inputs):
+        cdef list registers = self.start(inputs)
+        cdef Py_ssize_t index
+        cdef Executable variant = self.variant_for(registers)
+        if variant is not self:
+            return variant.call_with(inputs)
         self.execute(registers)
         cdef tuple results = PyTuple_New(len(self.outputs))
         for index in range(len(self.outputs)):
@@ -111,10 +144,16 @@ cdef class ProgramRunner(Runner):
         cdef Py_ssize_t index, register
         for index in range(len(self.input_slots)):
             registers[index] = <object>inputs[<Py_ssize_t>self.input_slots[index]]
+        cdef Executable executable = self.executable.variant_for(registers)
+        if executable is not self.executable:
+            operands = registers[:executable.input_count]
+            if aliased:  # `may_reuse` speaks for the usual executable alone
+                operands = [x.copy() if cnp.PyArray_Check(x) else x for x in operands]
+            registers = executable.start(items_of(operands))
         for index in range(len(self.output_slots)):
-            register = self.executable.outputs[index]
+            register = executable.outputs[index]
             registers[register] = <object>outputs[<Py_ssize_t>self.output_slots[index]]
-        return self.executable.execute(registers)
+        return executable.execute(registers)
 
 
 cdef class Machine:

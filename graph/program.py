@@ -12,7 +12,7 @@ from ..registry.specs import TensorSpec
 from ..runtime.labelled import without_labels
 from .binding import as_array, as_number, check_names
 from .compiling import compile_computation, optimize
-from .devices import device_of
+from .devices import device_for
 from .machine import Executable, Machine, called_directly
 from .nodes import MAX_NODES, Computation
 from .passes.specialize import specialize
@@ -67,7 +67,7 @@ class Program(Machine):
         check_names(self.definition, given)
         specs = {name: TensorSpec(shape, declared[name].dtype) for name, shape in given.items()}
         sized = specialize(self.definition, specs)
-        return describe(sized, optimize(sized, device_of(specs.values())))
+        return describe(sized, optimize(sized, device_for(specs.values())))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the program as an ONNX file, whole or not at all."""

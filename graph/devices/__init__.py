@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from ...registry.errors import BackendError
 from ...runtime.runners import Runner
+from ...runtime.tensors import device_of
 from ..nodes import Computation, Node
 from ..operations import Fused, Sized, Sweep
 from .cpu import Cpu
@@ -27,15 +28,11 @@ class Device(Protocol):
 
 
 DEVICES: dict[str, Device] = {"cpu": Cpu()}
-"""The first one serves a call that has no tensors."""
 
 
-def device_of(tensors: Iterable[Any]) -> Device:
-    """The device that holds some tensors. Specs, numbers and None are on every device."""
-    names = {str(tensor.device) for tensor in tensors if hasattr(tensor, "device")}
-    name, *others = sorted(names) or DEVICES
-    if names and others:
-        raise BackendError(f"the inputs are on several devices: {', '.join(sorted(names))}")
+def device_for(tensors: Iterable[Any]) -> Device:
+    """The backend of the device that holds some tensors."""
+    name = device_of(tensors)
     if name not in DEVICES:
-        raise BackendError(f"no backend runs programs on {name!r}")
+        raise BackendError(f"no backend runs programs on {name}")
     return DEVICES[name]

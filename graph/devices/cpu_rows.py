@@ -38,7 +38,7 @@ def runs_by_rows(operation: Fused, rows: int) -> bool:
 
 
 def row_runner(
-    node: Node, computation: Computation, runner_of: Callable[[Node, Computation], Runner]
+    node: Node, computation: Computation, runner_for: Callable[[Node, Computation], Runner]
 ) -> Runner:
     """What one member makes for another goes into a buffer, and from there to any output."""
     operation, specs = node.operation, computation.specs
@@ -63,7 +63,7 @@ def row_runner(
             row_bytes.append(size // operation.rows)
         inputs = [places[value] for value in member.inputs]
         outputs = [places[v] if v in read else output_slots[v] for v in member.outputs]
-        runner = runner_of(member, computation)
+        runner = runner_for(member, computation)
         phases.append(Phase(runner, _shape(member, computation), inputs, outputs))
         for value in (value for value in buffered if value in output_slots):
             copy = copier(specs[value].dtype, specs[value].dtype, CPU)

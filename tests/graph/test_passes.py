@@ -90,11 +90,17 @@ def test_a_view_copies_nothing_in_any_layout(graph, flipped, copies):
     assert not copies
 
 
-def test_a_layout_without_a_view_is_copied(graph, reshaped, copies):
-    program = graph.compile(y=reshaped(graph.input("x", (2, 3), "int32"), (6,)) + np.int32([1] * 6))
+def test_a_layout_without_a_view_is_copied(graph, declare_view, copies):
+    backwards = declare_view(
+        "backwards",
+        lambda x: x.reshape(-1)[::-1] if x.flags.c_contiguous else None,
+        lambda shape: [math.prod(shape)],
+        lambda x: x.reshape(-1)[::-1],
+    )
+    program = graph.compile(y=backwards(graph.input("x", (2, 3), "int32")) + 1)
     array = np.arange(6, dtype=np.int32).reshape(2, 3)
     for layout, count in [(array, 0), (np.asfortranarray(array), 1), (array, 1)]:
-        assert program(x=layout)["y"].tolist() == [1, 2, 3, 4, 5, 6]
+        assert program(x=layout)["y"].tolist() == [6, 5, 4, 3, 2, 1]
         assert len(copies) == count
 
 
@@ -239,3 +245,22 @@ def test_a_program_whose_command_is_declared_again_does_not_pickle_as_the_new_on
         pickle.dumps(program)
     with pytest.raises(nnc.ArgumentError, match="declared again"):
         pickle.loads(pickled)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_finite_number_does_not_turn_into_inf_or_0(graph, dtype):
+    x, number = graph.input("x", (1,), dtype), graph.input("number", (), "float64", weak=True)
+    program = graph.compile(y=x / number, constant=x / 100_000)
+    runner = runner_of(program.definition)
+    array = np.array([50_000], dtype)
+    for divisor in (2.0, 100_000, 1e40, 4.0, 100_000.0):
+        expected = (
+            np.array([float(array[0]) / divisor], dtype),
+            (array / np.float64(1e5)).astype(dtype),
+        )
+        written = array.copy(), array.copy()
+        runner((array, np.array(divisor)), written)
+        for results in (program.run(array, divisor), written):
+            assert_same_bits(results[0], expected[0])
+            assert_same_bits(results[1], expected[1])
+    assert program.plans_cached == 1
