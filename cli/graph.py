@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .. import api
+from ..registry.dimensions import names_in, substitute
 from .failures import killed_by_interrupt
 from .literals import read_numbers
 from .output import echo_json, echo_lines, json_option, table
@@ -80,8 +81,7 @@ def _specialised(program: "Program", values: Mapping[str, Any]) -> "Program":
 
 def _planned(program: "Program", given: Mapping[str, Any]) -> tuple["ProgramPlan", dict[str, int]]:
     inputs = program.inputs
-    dimensions = (size for spec in inputs.values() for size in spec.shape)
-    names = list(dict.fromkeys(size for size in dimensions if isinstance(size, str)))
+    names = list(dict.fromkeys(names_in(tuple(spec.shape for spec in inputs.values()))))
     _check_names(given, names, "--size", "named dimension")
     for name, size in given.items():
         if not isinstance(size, int) or size < 0:
@@ -89,7 +89,7 @@ def _planned(program: "Program", given: Mapping[str, Any]) -> tuple["ProgramPlan
 
     def plan_with(default: int) -> tuple["ProgramPlan", dict[str, int]]:
         sizes: dict[Any, int] = dict.fromkeys(names, default) | dict(given)
-        shapes = {name: [sizes.get(n, n) for n in spec.shape] for name, spec in inputs.items()}
+        shapes = {name: substitute(spec.shape, sizes) for name, spec in inputs.items()}
         return program.plan(shapes), sizes
 
     try:

@@ -16,7 +16,7 @@ from .passes.lower import lower
 from .passes.memory import plan_memory
 from .passes.numbers import convert_numbers
 from .passes.ones import drop_ones
-from .passes.outputs import separate_outputs
+from .passes.outputs import separate_outputs, write_outputs_last
 from .passes.prune import prune
 from .passes.reshapes import move_reshapes
 from .passes.rows import fuse_rows
@@ -51,6 +51,8 @@ def optimize(
     computation = fuse(computation)
     computation = schedule(computation)
     computation = fuse_rows(computation, device)
+    if outputs_given:
+        computation = write_outputs_last(computation, device)
     return plan_memory(computation, device, outputs_given)
 
 

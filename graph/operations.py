@@ -65,6 +65,11 @@ class View(Sized):
     """Whether the elements and their order stay as they are."""
 
 
+def is_reshape(operation: Operation) -> bool:
+    """Whether an operation is a view that keeps all the elements, in their order."""
+    return isinstance(operation, View) and operation.is_reshape
+
+
 @attrs.frozen(eq=False)
 class Conversion(Operation):
     """Turns a call's Python number into a 0-d array. `command` is the first that takes it."""

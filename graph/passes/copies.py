@@ -5,7 +5,7 @@ from functools import cache
 
 from ...registry.flags import Flags
 from ..nodes import Computation, Node, Operation, Value
-from ..operations import Sized, Sweep, View
+from ..operations import Sized, Sweep, is_reshape
 from .rewriting import Rewrite
 
 
@@ -35,7 +35,7 @@ def _copies_in(operation: Operation) -> Sequence[tuple[int, int]]:
     """The output slots that repeat an input if their shapes agree, each with that input's slot."""
     if isinstance(operation, Sweep):
         return operation.copies
-    if isinstance(operation, View) and operation.is_reshape:
+    if is_reshape(operation):
         return [(0, 0)]
     if isinstance(operation, Sized) and Flags.PASSTHROUGH in operation.command.flags:
         outputs = operation.call.outputs if operation.reads & 1 else ()

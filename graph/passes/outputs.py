@@ -1,24 +1,24 @@
-"""Copies each output that would share memory with an input, a constant or another output."""
+"""Copies the outputs that cannot be returned, or written, as they are."""
 
 from ...registry.catalog import builtin
 from ..devices import Device
 from ..nodes import Computation, Value
-from ..operations import Sized, View
+from ..operations import Conversion, Fused, Sized, Sweep, View, is_reshape
 from .lower import lower_operation
 from .rewriting import Rewrite
 
 
 def separate_outputs(computation: Computation, device: Device, given: bool) -> Computation:
-    """Give each output a value of its own, which a node writes.
+    """Give each output memory that it shares with no input, constant or other output.
 
     An output may also be a reshape of such a value, unless the caller has `given` its memory.
     """
     owners: dict[Value, Value] = {}
     """For each value that could be returned as it is, the value whose memory it fills."""
     for operation, inputs, outputs in computation.nodes:
-        if not isinstance(operation, View):
+        if not isinstance(operation, View | Conversion):
             owners.update(zip(outputs, outputs, strict=True))
-        elif operation.is_reshape and not given and inputs[0] in owners:
+        elif is_reshape(operation) and not given and inputs[0] in owners:
             owners[outputs[0]] = owners[inputs[0]]
     rewrite = Rewrite(computation)
     rewrite.nodes += computation.nodes
@@ -31,6 +31,27 @@ def separate_outputs(computation: Computation, device: Device, given: bool) -> C
         else:
             separate[name] = _copy(rewrite, value, device)
     return rewrite.finish(separate)
+
+
+def write_outputs_last(computation: Computation, device: Device) -> Computation:
+    """Leave given outputs alone until every node that could refuse an index or a number has run.
+
+    The computation is scheduled, and stays so.
+    """
+    nodes = computation.nodes
+    conversions = [node for node in nodes if isinstance(node.operation, Conversion)]
+    others = [node for node in nodes if not isinstance(node.operation, Conversion)]
+    refusing = (i for i, n in enumerate(others) if type(n.operation) is Sized and n.command.indices)
+    too_early = {value for node in others[: max(refusing, default=0)] for value in node.outputs}
+    rewrite = Rewrite(computation)
+    rewrite.nodes += conversions + others
+    for value in too_early.intersection(computation.outputs.values()):
+        rewrite.replacements[value] = _copy(rewrite, value, device)
+        copy = rewrite.nodes[-1]
+        if isinstance(copy.operation, Sweep):
+            extent = copy.operation.extent
+            rewrite.nodes[-1] = Fused.node([copy], copy.inputs, copy.outputs, extent, None)
+    return rewrite.finish()
 
 
 def _copy(rewrite: Rewrite, value: Value, device: Device) -> Value:

@@ -10,7 +10,7 @@ import attrs
 from ...registry.catalog import builtin
 from ...registry.specs import TensorSpec
 from ..nodes import Computation, Node, Value
-from ..operations import Sizes, Sweep, View, extent_of, sizes_of
+from ..operations import Sizes, Sweep, View, extent_of, is_reshape, sizes_of
 from .prune import needed_nodes
 from .rewriting import Rewrite
 
@@ -38,7 +38,7 @@ def move_reshapes(computation: Computation, outputs_given: bool) -> Computation:
 
 
 def _is_reshape(node: Node) -> bool:
-    return isinstance(node.operation, View) and node.operation.is_reshape
+    return is_reshape(node.operation)
 
 
 def _choose_shapes(

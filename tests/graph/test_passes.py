@@ -264,3 +264,32 @@ def test_a_finite_number_does_not_turn_into_inf_or_0(graph, dtype):
             assert_same_bits(results[0], expected[0])
             assert_same_bits(results[1], expected[1])
     assert program.plans_cached == 1
+
+
+def test_a_runner_refuses_before_it_writes(graph):
+    x, index = graph.input("x", (3,), "int8"), graph.input("index", (), "int64")
+    number = graph.input("number", (), "int64", weak=True)
+    first = -x
+    program = graph.compile(a=first, b=nnc.index_select(first, index) + number, c=number)
+    runner = runner_of(program.definition)
+    outputs = np.int8([7, 7, 7]), np.array(7, np.int8), np.array(7)
+    for index, number, error in [(3, 1, nnc.IndexRangeError), (0, 300, nnc.NumberRangeError)]:
+        with pytest.raises(error):
+            runner((np.int8([1, 2, 3]), np.array(index), np.array(number)), outputs)
+        assert all((output == 7).all() for output in outputs)
+    runner((np.int8([1, 2, 3]), np.array(2), np.array(5)), outputs)
+    assert [output.tolist() for output in outputs] == [[-1, -2, -3], 2, 5]
+
+
+def test_a_node_that_runs_by_its_body_is_inlined_and_fuses(graph):
+    @nnc.define(registry=nnc.Registry(), derivative={"x": lambda g, x: 3 * g * x * x})
+    def cube(x, *, shift: float = 0.0):
+        return x * x * x + shift
+
+    x = graph.input("x", ("n",), "float32")
+    y = cube(x + 1, shift=2.0) * x
+    program = graph.compile(y=y, dx=graph.gradients(y, x))
+    names = [node.command.name for node in program.definition.nodes]
+    (stage,) = program.plan({"x": (2,)}).stages
+    assert {"cube_forward", "cube_backward"} <= {names[position] for position in stage.nodes}
+    assert [result.tolist() for result in program.run([1, 2])] == [[10, 58], [22, 83]]
