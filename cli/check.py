@@ -7,6 +7,7 @@ import click
 
 from .. import api
 from .failures import FAILED
+from .options import param_option
 from .output import echo_json, echo_lines, json_option
 
 if TYPE_CHECKING:
@@ -20,18 +21,25 @@ if TYPE_CHECKING:
     type=click.IntRange(min=1),
     default=100,
     show_default=True,
-    help="Random calls for each command, besides those for each valid mask.",
+    help="Random calls for each command. As many seeded ones follow, and one for each valid mask.",
 )
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@param_option
 @json_option
-def command(names: tuple[str, ...], examples: int, seed: int, as_json: bool) -> None:
+def command(
+    names: tuple[str, ...], examples: int, seed: int, params: tuple[str, ...], as_json: bool
+) -> None:
     """Hold declarations against behaviour.
 
     Checks each COMMAND and its backward command, or all commands. A failure comes with a small
-    example to paste into Python.
+    example to paste into Python. Parameters are drawn, but for those that --param gives.
     """
     from tempfile import TemporaryDirectory
 
+    from .slots import read_params
+
+    if params and not names:
+        raise click.UsageError("--param needs a COMMAND")
     found = []
     with TemporaryDirectory() as scratch:
         # Hypothesis would leave its caches in the current folder.
@@ -39,8 +47,9 @@ def command(names: tuple[str, ...], examples: int, seed: int, as_json: bool) -> 
         from ..verify.checking.examining import examine, with_backward
 
         chosen = [record for name in names for record in with_backward(name)]
-        for record in dict.fromkeys(chosen or api.list_commands()):
-            found.append(examine(record, examples=examples, seed=seed))
+        fixed = {record: read_params(record, params) for record in chosen or api.list_commands()}
+        for record, values in fixed.items():
+            found.append(examine(record, examples=examples, seed=seed, params=values))
             if not as_json:
                 echo_lines(_lines(found[-1]))
     passed = not any(examination.failures for examination in found)

@@ -88,3 +88,9 @@ def test_without_the_extra_a_message_says_how_to_install_it(package, arguments, 
     said = run_python(script, cwd=tmp_path)
     assert said.startswith(f"2 Error: this needs {package}")
     assert "pip install '.[verify]'" in said
+
+
+def test_param_fixes_a_parameter():
+    assert "size_forward passes" in call("check size --examples 2 --param dtype=int32")
+    assert "did you mean 'dtype'" in call("check size --param dtpe=int32", 2)
+    assert "needs a COMMAND" in call("check --param dtype=int32", 2)

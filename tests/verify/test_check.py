@@ -155,7 +155,7 @@ def test_a_false_declaration_is_caught(name):
     failure = failures[name.partition(":")[0]]
     if failure.case:
         with pytest.raises(Exception) as again:  # noqa: PT011  (what the kernel raised)
-            exec(failure.example(), dict(command.registry.by_name))
+            exec(failure.example(), {x.declared_as[1]: x for x in command.registry.loaded()})
         # Up to its first value, which hidden state would change.
         assert describe(again.value).split(" is ")[0] == failure.reason.split(" is ")[0]
 
@@ -270,3 +270,101 @@ def test_a_parameter_that_cannot_be_drawn_asks_for_an_example():
 def test_an_unknown_property_is_refused():
     with pytest.raises(nnc.ArgumentError, match="no property is named 'speed'"):
         check_case(nnc.verify.Case("ewneg", [np.ones(1)], 1), "speed")
+
+
+def test_a_crash_off_the_default_is_no_refusal():
+    kernel = writes(lambda x, scale: x if scale == 1 else x * scale.value)
+    with pytest.raises(CheckError, match="runs: AttributeError"):
+        check_command(declare(kernel, inputs="x", params={"scale": nnc.Param(float, 1.0)}))
+
+
+def exp_by_layout(ulps):
+    """Like NumPy's, it takes another path where an array is strided or short, or works in place."""
+
+    def kernel(inputs, outputs):
+        (x,), (y,) = inputs, outputs
+        other_path = x.size % 2 or not x.flags.c_contiguous or np.shares_memory(x, y)
+        result = np.exp(x.astype(np.longdouble)).astype(y.dtype)
+        for _ in range(ulps * other_path):
+            result = np.where(np.isfinite(result), np.nextafter(result, y.dtype.type(0)), result)
+        y[...] = result
+
+    return kernel
+
+
+EXP = {"inputs": "x", "elementwise": True, "flags": Flags.INPLACE}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("kernel", "ulp"), [(writes(np.exp), 4), (exp_by_layout(2), 4), (exp_by_layout(2), None)]
+)
+def test_paths_may_differ_within_the_bound(kernel, ulp, seed):
+    command = declare(kernel, **EXP, ulp=ulp, reference=lambda xp, s: [xp.exp(s[0])])
+    check_command(command, seed=seed, examples=20)
+
+
+@pytest.mark.parametrize(("ulps", "bound"), [(1, 0.5), (20, 4)])
+def test_paths_may_not_differ_by_more(ulps, bound):
+    failures = examine(declare(exp_by_layout(ulps), **EXP, ulp=bound), examples=10).failures
+    assert {failure.property for failure in failures} == {"layouts", "elementwise", "inplace"}
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_bool_inputs_and_outputs(right):
+    def kernel(x, mask):
+        return (x > 0 if right else x >= 0) & ~mask
+
+    def example(random):
+        return [
+            TensorSpec((40,), random.choice(["float32", "int8"])),
+            TensorSpec((40,), "bool"),
+        ], {}
+
+    command = declare(
+        writes(kernel),
+        inputs="x mask",
+        dtypes=nnc.DTYPES,
+        elementwise=True,
+        example=example,
+        tensor_auto=lambda i, o: [TensorSpec(i[0].shape, "bool")],
+        reference=lambda xp, s: [(s[0] > 0) & ~s[1]],
+        ulp=0,
+    )
+    failures = examine(command, examples=30).failures
+    assert [failure.property for failure in failures] == ([] if right else ["reference"])
+    for failure in failures:
+        with pytest.raises(CheckError, match="is True, not False"):
+            exec(failure.example(), {"planted": command})
+
+
+@pytest.mark.parametrize(("factor", "passes"), [(1, True), (1.1, False)])
+def test_a_bound_is_for_the_most_accurate_reads(factor, passes):
+    def gradient(g, x, y):
+        if isinstance(x, np.ndarray):
+            return g.astype(np.longdouble) / np.cosh(x.astype(np.longdouble)) ** 2
+        return g * (1 - y * y) * factor
+
+    backward = with_backward(
+        np.tanh,
+        gradient,
+        rule=needs("g x", gives="dx") | needs("g y", gives="dx"),
+        reads="g x | g y",
+        reference=lambda xp, s: [s[0] / xp.cosh(s[1]) ** 2],
+        ulp=lambda output, dtype, arity: 1 if dtype == "float32" else 4,
+    )
+    failed = {failure.property for failure in examine(backward, examples=20).failures}
+    assert failed == (set() if passes else {"reference", "derivative"})
+
+
+def test_an_example_may_give_values():
+    def example(random):
+        return [TensorSpec((3,), "float32"), [2, random.choice([0, 1])]], {}
+
+    command = declare(
+        writes(lambda x, order: x[order]),
+        dtypes=["float32", "int64"],
+        example=example,
+        tensor_auto=lambda i, o: [TensorSpec((2,), "float32")],
+    )
+    check_command(command, examples=10)

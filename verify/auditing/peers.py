@@ -50,7 +50,7 @@ def _numpy(subject: Subject, given: list[Array]) -> tuple[Sequence[Any], Backwar
 
     def backward() -> Sequence[Any]:
         assert subject.plan
-        slots = subject.backward_slots(given, outputs, subject.plan.reads)
+        slots = subject.read_slots(given, outputs)
         return reference_of(subject.plan.command, subject.params)(slots)
 
     return outputs, backward

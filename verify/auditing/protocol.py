@@ -14,8 +14,10 @@ from ...registry.errors import ArgumentError, FormatError
 from ...registry.masks import bits, run
 from ...registry.parameters import bind_params
 from ...registry.planner import Plan, plan_backward
+from ...registry.specs import TensorSpec
 from ...runtime.tensors import Array
 from ..formats import FloatFormat, float_format
+from ..unread import unread
 
 ROW_MULTIPLE = 64
 MAX_ROWS = 2**24
@@ -104,6 +106,15 @@ class Subject:
         """The backward command's inputs, with None outside `mask`."""
         slots = [*operands[self.input_count :], *operands[: self.input_count], *outputs]
         return [slot if mask >> index & 1 else None for index, slot in enumerate(slots)]
+
+    def read_slots(self, operands: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+        """The inputs of the backward command's reference."""
+        assert self.plan
+        spec = TensorSpec((), self.format.dtype.name)
+        return [
+            unread(self.plan.command, slot, self.arity, spec) if x is None else x
+            for slot, x in enumerate(self.backward_slots(operands, outputs, self.plan.reads))
+        ]
 
     def gradients(self, outputs: Sequence[Any]) -> list[Any]:
         """Those of the backward command's outputs that are results."""

@@ -138,7 +138,7 @@ def estimates_for(subject: Subject, batch: Batch, results: Sequence[Array]) -> l
 
     found = of(subject.command, batch[: subject.input_count])
     if subject.plan:
-        slots = subject.backward_slots(batch, results[: subject.output_count], subject.plan.reads)
+        slots = subject.read_slots(batch, results[: subject.output_count])
         found += subject.gradients(of(subject.plan.command, slots))
     if len(given := [estimate for estimate in found if estimate]) != len(subject.results):
         raise ArgumentError(

@@ -134,5 +134,5 @@ def _wide_results(subject: Subject, batch: Batch) -> Sequence[Array]:
     outputs = reference_of(subject.command, subject.params)(wide[: subject.input_count])
     if subject.plan is None:
         return outputs
-    slots = subject.backward_slots(wide, outputs, subject.plan.reads)
+    slots = subject.read_slots(wide, outputs)
     return [*outputs, *subject.gradients(reference_of(subject.plan.command, subject.params)(slots))]

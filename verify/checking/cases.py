@@ -1,5 +1,6 @@
 """One call of a command, with its values."""
 
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 from ...registry.calls import Call
 from ...registry.catalog import BUILTIN, DEFAULT, get_command
 from ...registry.command import Command
+from ...registry.errors import Error
 from ...registry.masks import mask_of
 from ...registry.specs import TensorSpec
 from ...runtime.dispatch import execute
@@ -40,6 +42,22 @@ class Case:
         """What the declaration makes of these arguments."""
         return self.command.resolve(self.inputs, self.outputs, self.params)
 
+    @cached_property
+    def is_possible(self) -> bool:
+        """Whether tensor-auto and a backend take the call. One that crashes is a finding."""
+        try:
+            return bool(self.backends() or not self.command.backends)
+        except Error:
+            return False
+        except Exception:
+            return True
+
+    @property
+    def full_shape(self) -> tuple[int, ...]:
+        """The shape that an element-wise call runs over."""
+        shapes: Any = [spec.shape for spec in (*self.call.inputs, *self.call.outputs) if spec]
+        return np.broadcast_shapes(*shapes)
+
     @property
     def reads(self) -> int:
         """The inputs whose values are declared to be read."""
@@ -57,6 +75,16 @@ class Case:
         """The declared bound in ULP of an output that is present."""
         spec, arity = self.call.outputs.required(slot), self.call.arity
         return self.command.ulp_bound(self.command.outputs.names(arity)[slot], spec.dtype, arity)
+
+    def loosest_bound(self) -> float:
+        """The greatest bound of any output. Infinite if one has none, or is a sum of gradients."""
+        bounds = [0.0]
+        for slot, spec in enumerate(self.call.outputs):
+            if spec:
+                bound = self.bound(slot)
+                summed = self.command.elementwise and spec.shape != self.full_shape
+                bounds.append(math.inf if bound is None or summed else bound)
+        return max(bounds)
 
     def but(self, **changes: Any) -> "Case":
         """A copy with some fields changed."""
@@ -122,7 +150,7 @@ def _source(value: Any) -> str:
     if not value.size:
         return f"empty({value.shape}, {value.dtype.name!r})"
     with np.errstate(invalid="ignore"):
-        numbers = value if value.dtype.kind in "iu" else value.astype(np.float64)
+        numbers = value if value.dtype.kind in "biu" else value.astype(np.float64)
     return f"array({numbers.tolist()}, {value.dtype.name!r})"
 
 

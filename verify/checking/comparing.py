@@ -1,14 +1,17 @@
 """Comparing the results of two runs, and saying where they differ."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from ...registry.catalog import BUILTIN
 from ...registry.dtypes import FLOATS
 from ...registry.errors import Error
 from ...runtime.tensors import Array
 from ..formats import differing, float_format
+from ..oracle.answers import CORRECTLY_ROUNDED
 from .cases import Case, Results
 
 Differ = Callable[[Array, Array], Array]
@@ -24,10 +27,39 @@ class CheckError(Error, AssertionError):
 def is_ordinary(case: Case) -> bool:
     """Whether no value is so large or small that a loose comparison would mean nothing."""
     calls = (case, case.forward) if case.forward else (case,)
-    arrays = [x for call in calls for x in call.inputs if isinstance(x, np.ndarray)]
-    sizes = [abs(x.astype(np.float64)) for x in arrays]
-    low, high = _ORDINARY_SIZES
-    return all(((size == 0) | ((size >= low) & (size <= high))).all() for size in sizes)
+    return all_within([x for call in calls for x in call.inputs], _ORDINARY_SIZES)
+
+
+def all_within(tensors: Iterable[Any], limits: tuple[float, float]) -> bool:
+    """Whether each value of the arrays among `tensors` is zero, or of a size within the limits."""
+    sizes = (abs(x.astype(np.float64)) for x in tensors if isinstance(x, np.ndarray))
+    return all(((size == 0) | ((size >= limits[0]) & (size <= limits[1]))).all() for size in sizes)
+
+
+def as_promised(case: Case) -> Differ:
+    """How closely two ways to run one call must agree.
+
+    nnc's own commands promise the same bits, and so does correct rounding. Another kernel may round
+    in another way on another path, as NumPy's vector and scalar loops do.
+    """
+    bound = case.loosest_bound()
+    if case.command.registry is BUILTIN or bound <= CORRECTLY_ROUNDED:
+        return differing
+    if bound < math.inf and case.command.elementwise:
+        return lambda found, wanted: _further_than(2 * bound, found, wanted)
+    if is_ordinary(case) or not case.command.elementwise:
+        return roughly(case)
+    return lambda found, wanted: np.zeros(found.shape, bool)
+
+
+def _further_than(ulps: float, found: Array, wanted: Array) -> Array:
+    if found.dtype.name not in FLOATS:
+        return differing(found, wanted)
+    form = float_format(found.dtype)
+    # An infinity is the next value after the greatest.
+    one, other = (np.clip(x.astype(float), -form.greatest, form.greatest) for x in (found, wanted))
+    distance = np.ldexp(abs(one - other), -form.last_place(np.maximum(abs(one), abs(other))))
+    return np.asarray(differing(found, wanted) & ~(distance <= ulps))
 
 
 def roughly(case: Case) -> Differ:

@@ -1,10 +1,11 @@
-"""Holding a command's declaration against its behaviour, with Hypothesis."""
+"""Holding a command's declaration against its behaviour, on random and on seeded calls."""
 
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from random import Random
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,10 +14,13 @@ from ...registry.catalog import get_command
 from ...registry.command import Command
 from ...registry.errors import ArgumentError
 from ...registry.extras import needs_extra
-from .calls import Masks, cases, mask_list
 from .cases import Case
 from .comparing import CheckError
+from .drawing import cases
+from .masks import Masks, mask_list
+from .parameters import checked_params
 from .properties import PROPERTIES, describe
+from .sweeps import seeded_case, smaller
 
 with needs_extra("verify"):
     import hypothesis
@@ -25,6 +29,9 @@ with needs_extra("verify"):
 
 EXAMPLES = 100
 _EXAMPLES_FOR_EACH_MASK = 2
+_MASKS_FOR_EACH_EXAMPLE = 8
+_OF_VALUES = ("runs", "reference", "derivative")
+"""The properties for which the size of the values matters."""
 
 
 class Failure(NamedTuple):
@@ -56,11 +63,28 @@ class Examination:
     """For each property, the number of cases in which it applied and held."""
     failures: list[Failure] = attrs.field(factory=list)
 
+    def unrefuted(self, names: Iterable[str]) -> list[str]:
+        """Those of the properties that are still worth trying. None is, once a call has crashed."""
+        failed = {failure.property for failure in self.failures}
+        return [] if "runs" in failed else [name for name in names if name not in failed]
 
-def check_command(command: str | Command, *, examples: int = EXAMPLES, seed: int = 0) -> None:
-    """Check a command and its backward command. Raises `CheckError`, so it serves as a test."""
+
+def check_command(
+    command: str | Command,
+    *,
+    examples: int = EXAMPLES,
+    seed: int = 0,
+    params: Mapping[str, Any] | None = None,
+) -> None:
+    """Check a command and its backward command. Raises `CheckError`, so it serves as a test.
+
+    The parameters in `params` have those values in every call, and the others are drawn.
+    """
     __tracebackhide__ = True
-    found = [examine(record, examples=examples, seed=seed) for record in with_backward(command)]
+    found = [
+        examine(record, examples=examples, seed=seed, params=params)
+        for record in with_backward(command)
+    ]
     if failures := [f"{x.command.name} fails {failure}" for x in found for failure in x.failures]:
         raise CheckError("\n\n".join(failures))
 
@@ -92,28 +116,71 @@ def check_case(case: Case, *properties: str) -> None:
 
 
 @_quietly()
-def examine(command: str | Command, *, examples: int = EXAMPLES, seed: int = 0) -> Examination:
-    """Run each valid mask, then `examples` random calls. Each property fails at most once."""
+def examine(
+    command: str | Command,
+    *,
+    examples: int = EXAMPLES,
+    seed: int = 0,
+    params: Mapping[str, Any] | None = None,
+) -> Examination:
+    """Run `examples` random calls, each valid mask, and as many seeded calls again.
+
+    Each property fails at most once.
+    """
     record = get_command(command)
     if examples < 1:
         raise ArgumentError(f"examples must be positive, not {examples}")
-    valid = mask_list(record)
+    fixed = checked_params(record, params or {})
+    valid, random = mask_list(record), Random(seed)
+    if len(valid) > (most := _MASKS_FOR_EACH_EXAMPLE * examples):
+        valid = [valid[0], *random.sample(valid[1:], most - 1)]
     found = Examination(record, len(valid))
     if not valid:
         found.failures.append(Failure("runs", "no mask is valid", None))
         return found
-    searches = [(masks, _EXAMPLES_FOR_EACH_MASK) for masks in valid]
-    for masks, count in [(None, examples), *searches]:
-        while failure := _search(found, masks, count, seed):
+
+    def search(masks: Masks | None, count: int) -> None:
+        while found.unrefuted(PROPERTIES) and (
+            failure := _search(found, masks, fixed, count, seed)
+        ):
             found.failures.append(failure)
-            if failure.property == "runs":
-                return found  # the other properties would only repeat it
+
+    search(None, examples)
+    for turn, masks in enumerate(valid):
+        if not _sweep(found, seeded_case(record, masks, fixed, random, 4 * turn), PROPERTIES):
+            if record.variadic and (record.forward or record).example:
+                continue  # an example need not give every number of operands
+            search(masks, _EXAMPLES_FOR_EACH_MASK)
+    # The calls with the most outputs check the most, so they are favoured.
+    fullest = [masks for masks in valid if masks.outputs == valid[0].outputs]
+    for turn in range((examples + 1) // 2):
+        _sweep(found, seeded_case(record, random.choice(fullest), fixed, random, turn), PROPERTIES)
+        masks = random.choice(random.choice([fullest, valid]))
+        _sweep(found, seeded_case(record, masks, fixed, random, turn, spread=True), _OF_VALUES)
     return found
 
 
-def _search(found: Examination, masks: Masks | None, count: int, seed: int) -> Failure | None:
+def _sweep(found: Examination, case: Case | None, names: Iterable[str]) -> bool:
+    """Try a seeded call, and return whether there was one."""
+    while case and (left := found.unrefuted(names)):
+        if (failure := _try(case, left, found.applied)) is None:
+            break
+        found.failures.append(_shrunk(failure, case))
+    return case is not None
+
+
+def _shrunk(failure: Failure, case: Case) -> Failure:
+    def again(case: Case) -> Failure | None:
+        other = _try(case, [failure.property], Counter())
+        return other if other and other.property == failure.property else None
+
+    return again(smaller(case, lambda case: again(case) is not None)) or failure
+
+
+def _search(
+    found: Examination, masks: Masks | None, fixed: Mapping[str, Any], count: int, seed: int
+) -> Failure | None:
     """A shrunk failure of a property that has not failed yet."""
-    failed = {failure.property for failure in found.failures}
     seen: list[Failure] = []
 
     @hypothesis.seed(seed)
@@ -127,10 +194,10 @@ def _search(found: Examination, masks: Masks | None, count: int, seed: int) -> F
         verbosity=Verbosity.quiet,
         report_multiple_bugs=False,
     )
-    @hypothesis.given(cases(found.command, masks))
+    @hypothesis.given(cases(found.command, masks, fixed))
     def search(case: Case) -> None:
         # Shrinking keeps to the property that failed first.
-        names = [seen[0].property] if seen else [x for x in PROPERTIES if x not in failed]
+        names = [seen[0].property] if seen else found.unrefuted(PROPERTIES)
         failure = _try(case, names, Counter() if seen else found.applied)
         if failure and failure.property in names:
             seen.append(failure)

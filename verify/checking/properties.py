@@ -12,9 +12,8 @@ from ...registry.masks import bits
 from ...registry.planner import plan_backward
 from ...registry.specs import spec_of
 from ..formats import differing
-from ..oracle.answers import CORRECTLY_ROUNDED
 from .cases import Case, Results
-from .comparing import CheckError, demand_equal, first, is_ordinary, place, roughly
+from .comparing import CheckError, as_promised, demand_equal, first, place
 from .derivative import derivative
 from .layouts import LAYOUTS
 from .references import reference, reference_shapes
@@ -74,7 +73,7 @@ def repeatable(case: Case, results: Results) -> bool:
 
 def layouts(case: Case, results: Results) -> bool:
     """Strides, alignment and byte order do not matter."""
-    differ = differing if case.command.elementwise else roughly(case)
+    differ = as_promised(case)
     for name, layout in LAYOUTS.items():
         inputs, outputs = (
             [layout(x) if isinstance(x, np.ndarray) else x for x in side]
@@ -85,15 +84,11 @@ def layouts(case: Case, results: Results) -> bool:
 
 
 def backends(case: Case, results: Results) -> bool:
-    """Backends agree: bit for bit, unless a declared bound or the lack of one leaves room."""
+    """Backends agree."""
     others = [name for name in case.backends() if name != case.backend]
-    bounds = [case.bound(slot) for slot, spec in enumerate(case.call.outputs) if spec]
-    leeway = any(bound is None or bound > CORRECTLY_ROUNDED for bound in bounds)
-    if leeway and not is_ordinary(case):
-        return False
     for name in others:
         found, when = case.but(backend=name).run(), f"on {name} in place of {case.backend}"
-        demand_equal(case, found, results, when, roughly(case) if leeway else differing)
+        demand_equal(case, found, results, when, as_promised(case))
     return bool(others)
 
 
@@ -109,7 +104,8 @@ def elementwise(case: Case, results: Results) -> bool:
         return [None if x is None else x.ravel()[:0:-1].copy() for x in arrays]
 
     fewer = case.but(inputs=some(case.inputs))
-    demand_equal(case, fewer.run(), some(results), "on all elements but the first, reversed")
+    when = "on all elements but the first, reversed"
+    demand_equal(case, fewer.run(), some(results), when, as_promised(case))
     return True
 
 
@@ -123,7 +119,7 @@ def inplace(case: Case, results: Results) -> bool:
                 inputs, outputs = case.fresh_inputs(), case.blank_outputs()
                 outputs[output] = inputs[slot]
                 when = f"with {call.outputs.label(output)} written over {call.inputs.label(slot)}"
-                demand_equal(case, case.run(inputs, outputs), results, when)
+                demand_equal(case, case.run(inputs, outputs), results, when, as_promised(case))
                 applied = True
     return applied
 
@@ -163,7 +159,8 @@ def null_is_ones(case: Case, results: Results) -> bool:
     if case.command.elementwise and np.broadcast_shapes(*shapes) != source.shape:
         return False
     ones = case.but(inputs=[np.ones_like(source), *rest]).run()
-    demand_equal(case, case.but(inputs=[None, *rest]).run(), ones, "with None in place of ones")
+    found = case.but(inputs=[None, *rest]).run()
+    demand_equal(case, found, ones, "with None in place of ones", as_promised(case))
     return True
 
 

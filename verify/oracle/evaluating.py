@@ -24,7 +24,8 @@ from .plain import PLAIN
 
 Reference = Callable[..., Sequence[Any]]
 """`(inputs, xp=NumPy's) -> outputs`."""
-Columns = Sequence[Array | None]
+Columns = Sequence[Any]
+"""For each slot an array, or a spec or None if it is not read."""
 
 
 @np.errstate(all="ignore")
@@ -67,11 +68,11 @@ def estimates(
     reference: Reference, columns: Columns, form: FloatFormat, count: int
 ) -> list[Estimate | None]:
     """Each output in a float format, from `count` rows of inputs of any types."""
-    widest = max([form.dtype, *(x.dtype for x in columns if x is not None)], key=_size)
+    widest = max([form.dtype, *(x.dtype for x in columns if isinstance(x, np.ndarray))], key=_size)
     intervals = _evaluate(reference, Interval(np.zeros((), wide_type(widest))), columns)
 
     def exact(slot: int, context: Context, rows: Array) -> Array:
-        some = [None if x is None else x[rows] for x in columns]
+        some = [x[rows] if isinstance(x, np.ndarray) else x for x in columns]
         return np.broadcast_to(_evaluate(reference, Exact(context), some)[slot].numbers, rows.shape)
 
     return [
@@ -99,7 +100,7 @@ def _evaluate(reference: Reference, arithmetic: Operand, columns: Columns) -> li
             values.dtype = column.dtype
         return values
 
-    inputs = [None if x is None else operand(x) for x in columns]
+    inputs = [operand(x) if isinstance(x, np.ndarray) else x for x in columns]
     outputs = reference(inputs, Namespace(arithmetic))
     return [None if y is None else arithmetic.lift(y) for y in outputs]
 
