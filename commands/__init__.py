@@ -4,6 +4,10 @@ from ..registry.catalog import BUILTIN
 
 FAMILIES = (
     "ew",
+    "arithmetic",
+    "logic",
+    "functions",
+    "activations",
     "reduction",
     "movement",
     "scatter",

@@ -21,6 +21,16 @@ CORRECTLY_ROUNDED = 0.5
 Function = Callable[..., Any]
 
 
+def _within(ulp: float, *, float64: float) -> UlpBound:
+    """A bound that is looser in float64, which has no wider type to work in."""
+    return lambda _output, dtype, _arity: float64 if dtype == "float64" else ulp
+
+
+FUNCTION_BOUND = _within(1, float64=2)
+ACTIVATION_BOUND = _within(2, float64=4)
+GRADIENT_BOUND = _within(4, float64=8)
+
+
 def elementwise(
     *, exact: Function, masks: Rule | None = None, **fields: Any
 ) -> Callable[[Function], Command]:
@@ -89,11 +99,6 @@ def _call(function: Function, xp: Any, slots: Mapping[str, Any], params: Mapping
     if any(slots[name] is None for name in names if name in slots):
         return None
     return function(xp, *({**slots, **params}[name] for name in names))
-
-
-def within(ulp: float, *, float64: float) -> UlpBound:
-    """A bound that is looser in float64, which has no wider type to work in."""
-    return lambda _output, dtype, _arity: float64 if dtype == "float64" else ulp
 
 
 def number_from_inputs(inputs: SlotSpecs, outputs: SlotSpecs, **_: Any) -> list[TensorSpec]:

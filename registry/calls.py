@@ -51,7 +51,10 @@ class Call(NamedTuple):
     def input_dtypes(self) -> list[str | None]:
         """The type in which each input reaches the kernel. Python numbers get theirs here."""
         indices = set(bits(self.command.index_mask(self.arity)))
-        operands = [spec for slot, spec in enumerate(self.inputs) if slot not in indices]
+        # A formula's condition is not mixed with the numbers that it chooses between.
+        conditions = self.command.no_gradient if self.command.formula else ""
+        apart = indices.union(bits(self.command.inputs.mask(conditions, self.arity)))
+        operands = [spec for slot, spec in enumerate(self.inputs) if slot not in apart]
         number = _number_type(self.command, operands) or promote(operands)
         results = [spec for spec in self.outputs if spec]
         if number not in FLOATS and results and all(spec.dtype in FLOATS for spec in results):

@@ -1,17 +1,16 @@
 """The primitives that a kernel may use outside any formula. Each gets loops of its own."""
 
 from ..registry.dtypes import HALVES, INTEGERS
-from .formula import WORKING_FLOATS, Formula
+from .formula import WORKING_NUMBERS, Formula
 from .primitives import convert, sqrt, where
 
-_NUMBERS = (*WORKING_FLOATS, *INTEGERS)
-_ALL = (*_NUMBERS, "bool")
+_ALL = (*WORKING_NUMBERS, "bool")
 
-Formula(lambda a, b: a + b, _NUMBERS, name="add")
-Formula(lambda a, b: a - b, _NUMBERS, name="subtract")
-Formula(lambda a, b: a * b, _NUMBERS, widens=True, name="multiply")
+Formula(lambda a, b: a + b, WORKING_NUMBERS, name="add")
+Formula(lambda a, b: a - b, WORKING_NUMBERS, name="subtract")
+Formula(lambda a, b: a * b, WORKING_NUMBERS, widens=True, name="multiply")
 Formula(lambda a, b: a / b, widens=True, name="divide")
-Formula(lambda x: -x, _NUMBERS, name="negate")
+Formula(lambda x: -x, WORKING_NUMBERS, name="negate")
 Formula(lambda x: sqrt(x), name="sqrt")
 Formula(lambda a, b: a == b, _ALL, name="equal")
 Formula(lambda a, b: a != b, _ALL, name="not_equal")

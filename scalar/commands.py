@@ -7,7 +7,7 @@ from ..registry.command import Command
 from ..registry.dtypes import HALVES
 from ..registry.parameters import bind_params
 from .casts import cast
-from .primitives import Scalar
+from .primitives import Parameter, Scalar
 
 
 def apply(
@@ -22,14 +22,16 @@ def apply(
 
 
 def _beside(model: Scalar, operand: Any) -> Scalar:
-    """An operand in the working type. A parameter is first rounded as a Python number would be."""
+    """An operand in the working type. A number is first rounded to the type of the tensor."""
     if not isinstance(operand, Scalar):
-        return model.like(operand)
-    if operand.dtype == "bool":
-        return operand
-    if operand.given.dtype == "float64" and model.given.dtype in (*HALVES, "float32"):
-        operand = cast(operand, model.given.dtype)
-    return cast(operand, model.dtype)
+        if model.given.dtype not in HALVES or not operand:
+            return model.like(operand)
+        operand = Parameter(model.builder, model.builder.constant(float(operand), "float64"))
+    if isinstance(operand, Parameter):
+        return cast(
+            cast(operand, model.given.dtype) if model.given.is_float else operand, model.dtype
+        )
+    return operand
 
 
 def function(command: Command) -> Callable[..., Scalar]:

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .primitives import Operand, Scalar, convert, copysign, fma, from_bits, to_bits, where
@@ -101,3 +102,17 @@ def join(fraction: Scalar, exponent: Scalar) -> Scalar:
     """fraction * 2**exponent, for a fraction near 1 and any whole exponent."""
     limit = by_type(fraction, 200, 1200)
     return scale(fraction, clamp(exponent, -limit, limit))
+
+
+def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
+    """From the lowest power up. The processor overlaps the chains of odd and of even terms."""
+    square = x * x
+    odd, even = (_horner(square, coefficients[start::2]) for start in (1, 2))
+    return fma(fma(even, x, odd), x, coefficients[0])
+
+
+def _horner(x: Scalar, coefficients: Sequence[float]) -> Scalar:
+    total = x.like(coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = fma(total, x, coefficient)
+    return total

@@ -6,10 +6,12 @@ from functools import partial, reduce, update_wrapper, wraps
 from operator import and_
 from typing import Any, NamedTuple, overload
 
+from ..registry.dtypes import INTEGERS
 from .expression import Builder, Expression
 from .primitives import Scalar, alike
 
 WORKING_FLOATS = ("float32", "float64")
+WORKING_NUMBERS = (*WORKING_FLOATS, *INTEGERS)
 
 FORMULAS: list["Formula"] = []
 """Every formula that has been declared."""

@@ -93,6 +93,9 @@ class Scalar:
         return apply(DIVIDE, other, self)
 
     def __neg__(self) -> "Scalar":
+        maker = self.builder.makers.get(self.value)
+        if maker and maker.operation is NEGATE:
+            return Scalar(self.builder, maker.operands[0])
         return apply(NEGATE, self)
 
     def __abs__(self) -> "Scalar":
@@ -133,6 +136,12 @@ class Scalar:
 
     def __rshift__(self, count: int) -> "Scalar":
         return apply(SHIFT_RIGHT, self, count)
+
+
+class Parameter(Scalar):
+    """A command's float parameter: one float64 for all the elements."""
+
+    __slots__ = ()
 
 
 Operand = Scalar | float

@@ -1,4 +1,9 @@
-EXP_TAIL = {
+"""Written by tools/fit_coefficients.py. Polynomials start with the lowest power."""
+
+from typing import Any
+
+# (exp(x) - 1 - x) / x**2 for |x| <= log(2) / 2
+EXP_TAIL: dict[str, Any] = {
     "float32": (
         0.4999999403953552,
         0.1666652113199234,
@@ -19,7 +24,9 @@ EXP_TAIL = {
         2.5005535777562875e-08,
     ),
 }
-LOG_TAIL = {
+
+# (log(1 + x) - x) / x**2 for sqrt(1/2) <= 1 + x <= sqrt(2)
+LOG_TAIL: dict[str, Any] = {
     "float32": (
         -0.49999988079071045,
         0.33333325386047363,
@@ -32,7 +39,9 @@ LOG_TAIL = {
         -0.0762317031621933,
     )
 }
-ATANH_TAIL = {
+
+# (2 atanh(s) / s - 2) / x, where x = s**2 and |s| <= 3 - 2 sqrt(2)
+ATANH_TAIL: dict[str, Any] = {
     "float64": (
         0.6666666666666734,
         0.3999999999941666,

@@ -1,12 +1,12 @@
 """exp and log, to under 1 ULP."""
 
 import math
-from collections.abc import Sequence
 
 from ...scalar.floats import (
     by_type,
     clamp,
     format_of,
+    polynomial,
     scale,
     scale_normal,
     split_normal,
@@ -25,20 +25,6 @@ LN2 = {
     "float64": (2977044472 / 2**32, -4.2009150726810846e-11),
 }
 """log(2) in two parts. The first is cut short, so that its product with any exponent is exact."""
-
-
-def polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
-    """From the lowest power up. The processor overlaps the chains of odd and of even terms."""
-    square = x * x
-    odd, even = (_horner(square, coefficients[start::2]) for start in (1, 2))
-    return fma(fma(even, x, odd), x, coefficients[0])
-
-
-def _horner(x: Scalar, coefficients: Sequence[float]) -> Scalar:
-    total = x.like(coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = fma(total, x, coefficient)
-    return total
 
 
 @float_function(aliases="exp", onnx="Exp", exact=lambda xp, x: xp.exp(x), ulp=UNDER_ONE_ULP)

@@ -11,11 +11,11 @@ from ...registry.masks import bits
 from ...registry.shapes import pad_shape
 from ...scalar.casts import cast, narrowest
 from ...scalar.expression import Builder
-from ...scalar.primitives import Scalar
+from ...scalar.primitives import Parameter, Scalar
 from ..kernels import Builds, Kernel
 from ..runners import Chain, Runner
 from .levels import Target
-from .listing import Output, assemble, source
+from .listing import Output, Source, assemble, source
 from .reducing import Combining, Sizes, reduction_runner
 from .tiles import TilePass
 
@@ -106,9 +106,9 @@ class FormulaKernel(Kernel):
         params = dict(call.params)
         for name in call.command.number_params:
             if numbers and isinstance(params[name], float):
-                params[name] = source(builder, numbers[name], "float64")
+                params[name] = Parameter(builder, builder.input(Source(numbers[name]), "float64"))
             elif isinstance(params[name], float):
-                params[name] = Scalar(builder, builder.constant(params[name], "float64"))
+                params[name] = Parameter(builder, builder.constant(params[name], "float64"))
         results = self.evaluate(call, operands, params)
         outputs = []
         for slot in slots:

@@ -1,0 +1,5 @@
+"""NumPy's exact operations on numbers: signs, rounding, whole division, and extremes."""
+
+from . import division, extremes, rounding
+
+__all__ = ["division", "extremes", "rounding"]
