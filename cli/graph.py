@@ -44,8 +44,8 @@ def command(
     if dot and as_json:
         raise click.UsageError("give --dot or --json, not both")
     with killed_by_interrupt():
-        program = _specialised(api.load(path), _assignments(values, "--value"))
-        plan, chosen = _planned(program, _assignments(sizes, "--size"))
+        settings, given = _assignments(values, "--value"), _assignments(sizes, "--size")
+        program, plan, chosen = _planned(api.load(path), settings, given)
     if dot:
         from ..interop.dot import picture  # it imports NumPy, which `nnc --help` does not need
 
@@ -66,31 +66,36 @@ def _assignments(texts: Sequence[str], option: str) -> dict[str, Any]:
     return found
 
 
-def _specialised(program: "Program", values: Mapping[str, Any]) -> "Program":
-    from ..interop.onnx.programs import ProgramFamily
-
-    settings = program.settings if isinstance(program, ProgramFamily) else ()
-    _check_names(values, settings, "--value", "input that is a shape or axes")
-    if not isinstance(program, ProgramFamily):
-        return program
+def _specialised(model: Any, values: Mapping[str, Any], shapes: Mapping[str, Any]) -> "Program":
+    """The program of a loaded model, for these values and for inputs of these shapes."""
+    specs = {
+        name: api.TensorSpec(shape, model.inputs[name].dtype)
+        for name, shape in shapes.items()
+        if name in model.interface.inputs
+    }
     try:
-        return program.specialise(**values)
+        program: Program = model.specialise(**specs | dict(values))
     except api.ArgumentError as error:
         raise api.ArgumentError(f"{error}; give it with --value NAME=LIST") from None
+    return program
 
 
-def _planned(program: "Program", given: Mapping[str, Any]) -> tuple["ProgramPlan", dict[str, int]]:
-    inputs = program.inputs
+def _planned(
+    model: Any, values: Mapping[str, Any], given: Mapping[str, Any]
+) -> tuple["Program", "ProgramPlan", dict[str, int]]:
+    _check_names(values, model.settings, "--value", "input that is a shape or axes")
+    inputs = model.interface.inputs
     names = list(dict.fromkeys(names_in(tuple(spec.shape for spec in inputs.values()))))
     _check_names(given, names, "--size", "named dimension")
     for name, size in given.items():
         if not isinstance(size, int) or size < 0:
             raise api.ArgumentError(f"--size {name} must be a whole number from 0 up")
 
-    def plan_with(default: int) -> tuple["ProgramPlan", dict[str, int]]:
+    def plan_with(default: int) -> tuple["Program", "ProgramPlan", dict[str, int]]:
         sizes: dict[Any, int] = dict.fromkeys(names, default) | dict(given)
         shapes = {name: substitute(spec.shape, sizes) for name, spec in inputs.items()}
-        return program.plan(shapes), sizes
+        program = _specialised(model, values, shapes)
+        return program, program.plan(shapes), sizes
 
     try:
         return plan_with(USUAL_SIZE)

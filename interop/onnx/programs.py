@@ -1,118 +1,196 @@
-"""Programs from and to the bytes of an ONNX file."""
+"""Programs from and to ONNX files."""
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...graph.binding import as_array
 from ...graph.machine import Machine
-from ...graph.nodes import Computation
+from ...graph.nodes import Computation, Value
 from ...graph.plans import ProgramPlan
 from ...graph.program import Program
-from ...registry.catalog import DEFAULT, Registry
+from ...graph.symbols import Symbol
+from ...registry.cache import BoundedCache
+from ...registry.catalog import Registry
 from ...registry.errors import ArgumentError, DTypeError, ShapeError
-from ...registry.specs import MAX_RANK, TensorSpec
-from ..files import check_file_size
-from .reader import Reader, parse
+from ...registry.specs import TensorSpec
+from ...runtime.tensors import Array
+from .domain import Commands
+from .reader import Choices, Reader
+from .source import Source, read_source
+from .values import check_file_size
 from .writer import model_of
 
-VARIANTS_KEPT = 16
-
-_Settings = tuple[tuple[str, tuple[int, ...]], ...]
+VARIANTS_KEPT = 64
 
 
-def program_from(contents: bytes, registry: Registry = DEFAULT) -> Program:
-    """The program that a file's bytes hold."""
-    reader = Reader(parse(contents), registry)
-    program = None if reader.optional or reader.setting_names else reader.program()
-    return program or ProgramFamily(contents, registry, reader)
+class _Interface(NamedTuple):
+    """What the first reading found out. `Reader` describes the fields."""
+
+    inputs: dict[str, TensorSpec]
+    optional: dict[str, TensorSpec]
+    weights: tuple[str, ...]
+    settings: tuple[str, ...]
+    outputs: dict[str, TensorSpec]
+    stored_names: dict[Value, str]
+
+
+def read_program(path: str, registry: Registry) -> Program:
+    """The program that a file holds."""
+    source, commands = read_source(path), Commands(registry)
+    reader = Reader(source, commands, Choices())
+    interface = _Interface(
+        reader.inputs,
+        reader.optional,
+        tuple(name for name in reader.weights if name not in reader.settings),
+        tuple(name for name in reader.inputs | reader.optional if name in reader.settings),
+        reader.outputs,
+        reader.stored_names,
+    )
+    return Model(source, commands, interface, reader.computation())
 
 
 def contents_of(program: Program) -> bytes:
     """The bytes of a program's file."""
-    if isinstance(program, ProgramFamily):
-        return program.contents
-    model = model_of(program.definition)
+    if not isinstance(program, Model):
+        model = model_of(program.definition, {})
+    elif program.is_one_graph:
+        model = model_of(program.definition, program.interface.stored_names)
+    else:
+        model = program.source.whole_model()
     check_file_size(model.ByteSize())
     contents: bytes = model.SerializeToString()
     return contents
 
 
-class ProgramFamily(Program):
-    """A model whose graph depends on the call.
+class Model(Program):
+    """A loaded program. A call may replace any of its `weights`.
 
-    Some input is a shape or axes, or has an initializer that a call may override. Each choice gets
-    a program of its own, and the latest `VARIANTS_KEPT` are kept.
+    A call that does, or that settles a shape on which the graph depends, runs a variant: the file
+    read again with those choices. Variants share the stored tensors.
     """
 
-    def __init__(self, contents: bytes, registry: Registry, reader: Reader) -> None:
-        Machine.__init__(self)  # the variants keep the plans
-        self.contents = contents
-        self._registry = registry
-        self._inputs = reader.inputs | reader.optional
-        self._outputs = reader.outputs
-        self._optional = frozenset(reader.optional)
-        self.settings = tuple(sorted(reader.setting_names))
-        """The inputs that are a shape or axes."""
-        self._variant = lru_cache(VARIANTS_KEPT)(partial(_variant, contents, registry))
+    def __init__(
+        self, source: Source, commands: Commands, interface: _Interface, usual: Computation | None
+    ) -> None:
+        self.source, self.interface = source, interface
+        self._commands, self._usual = commands, usual
+        self._replaceable = frozenset((*interface.weights, *interface.optional))
+        self._variants: BoundedCache[object, list[Program]] = BoundedCache(VARIANTS_KEPT)
+        if usual is None:
+            Machine.__init__(self)  # with no names of its own, every call is a general one
+        else:
+            super().__init__(usual)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        registry = () if self._registry is DEFAULT else (self._registry,)
-        return program_from, (self.contents, *registry)
-
-    def __call__(self, /, *positional: Any, **inputs: Any) -> dict[str, Any]:
-        if positional:
-            raise ArgumentError(f"a program takes its inputs by name: {', '.join(self._inputs)}")
-        return self.specialise(**inputs)(**inputs)
+        return Model, (self.source, self._commands, self.interface, self._usual)
 
     @property
     def inputs(self) -> dict[str, TensorSpec]:
         """The spec of each input, by name. Those that have an initializer come last."""
-        return dict(self._inputs)
+        return self.interface.inputs | self.interface.optional
 
     @property
     def outputs(self) -> dict[str, TensorSpec]:
-        """The spec of each output. One that depends on a shape or axes is as the file declares."""
-        return dict(self._outputs)
+        """The spec of each output. One that only a call can settle is as the file declares it."""
+        return dict(self.interface.outputs)
 
     @property
-    def definition(self) -> Computation:  # type: ignore[override]
-        """That of a call that overrides nothing."""
-        return self.specialise().definition
+    def weights(self) -> dict[str, Array]:
+        """The float initializers by name, read-only. A call may pass others in their place."""
+        return {name: self.source.initializers[name] for name in self.interface.weights}
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """The inputs whose values decide a shape or axes."""
+        return self.interface.settings
+
+    @property
+    def is_one_graph(self) -> bool:
+        """Whether `definition` says all that the file does."""
+        return self._usual is not None and not self.interface.optional
+
+    @property
+    def definition(self) -> Computation:
+        """That of a call that replaces nothing."""
+        return self._usual or self.specialise().definition
+
+    @definition.setter
+    def definition(self, usual: Computation) -> None:
+        self._usual = usual
 
     def plan(self, shapes: Mapping[str, Any] | None = None) -> ProgramPlan:
-        """The plan of a call that overrides nothing. `specialise` gives the program of another."""
-        return self.specialise().plan(shapes)
+        """How a call with these shapes runs. `specialise` takes the values of shapes and axes."""
+        declared = self.inputs
+        specs = {
+            n: TensorSpec(s, declared[n].dtype) for n, s in (shapes or {}).items() if n in declared
+        }
+        return Program.plan(self.specialise(**specs), shapes)
 
     def specialise(self, /, **inputs: Any) -> Program:
         """The program for a call with these inputs. Only shapes and axes need their values."""
-        settings = tuple(
-            (name, self._integers(name, inputs))
+        given = self._replaceable.intersection(inputs)
+        settings = {
+            name: self._setting(name, inputs)
             for name in self.settings
-            if name in inputs or name not in self._optional
-        )
-        return self._variant(self._optional.intersection(inputs), settings)
+            if name in inputs or name not in self.source.initializers
+        }
+        if self._usual is not None and not given:
+            return self
+        program = self._variant(Choices(given, settings))
+        if program is None:
+            program = self._variant(Choices(given, settings, self._sizes(inputs)))
+        if program is None:
+            needed = ", ".join(name for name in self.interface.inputs if name not in inputs)
+            if needed:
+                raise ArgumentError(f"the program needs input {needed}, for the sizes of its plan")
+            raise ShapeError("the model's graph depends on its inputs' sizes, so names will not do")
+        return program
 
-    def _integers(self, name: str, inputs: Mapping[str, Any]) -> tuple[int, ...]:
-        if name not in inputs:
+    def _call_in_general(self, inputs: dict[str, Any]) -> Any:
+        if self._usual is not None and self._replaceable.isdisjoint(inputs):
+            return super()._call_in_general(inputs)
+        return self.specialise(**inputs)(**inputs)
+
+    def _variant(self, choices: Choices) -> Program | None:
+        values = [(name, x.shape, x.tobytes()) for name, x in choices.settings.items()]
+        key = choices.given, *values, *choices.sizes.items()
+        found = self._variants.get(key)
+        if found is None:
+            computation = Reader(self.source, self._commands, choices).computation()
+            found = [Program(computation)] if computation else []
+            self._variants.keep(key, found)
+        return found[0] if found else None
+
+    def _setting(self, name: str, inputs: Mapping[str, Any]) -> Array:
+        if name not in inputs or isinstance(inputs[name], Symbol | TensorSpec):
             raise ArgumentError(f"the program needs input {name}, a shape or axes, for its plan")
-        array = as_array(name, inputs[name], "int64")
-        if array.dtype.name != "int64":
-            raise DTypeError(f"input {name}: it is declared as int64, but was given {array.dtype}")
-        if array.ndim != 1 or len(array) > MAX_RANK:
-            raise ShapeError(
-                f"input {name} has shape {array.shape}, "
-                f"but a shape or axes is a list of at most {MAX_RANK} integers"
+        declared = self.inputs[name]
+        array = as_array(name, inputs[name], declared.dtype)
+        if array.dtype.name != declared.dtype:
+            raise DTypeError(
+                f"input {name}: it is declared as {declared.dtype}, but was given {array.dtype}"
             )
-        return tuple(array.tolist())
+        if array.ndim != len(declared.shape):
+            raise ShapeError(f"input {name} has shape {array.shape}, but needs {declared.shape}")
+        return np.array(array, array.dtype.name)
 
-
-def _variant(
-    contents: bytes, registry: Registry, overridden: frozenset[str], settings: _Settings
-) -> Program:
-    arrays = {name: np.array(integers, np.int64) for name, integers in settings}
-    program = Reader(parse(contents), registry, overridden, arrays).program()
-    assert program is not None  # every shape and all axes have values now
-    return program
+    def _sizes(self, inputs: Mapping[str, Any]) -> dict[str, int]:
+        """The size that these inputs give to each name. The variant's own call checks them."""
+        sizes: dict[str, int] = {}
+        for name, spec in self.inputs.items():
+            tensor = inputs.get(name, self.source.initializers.get(name))
+            if tensor is None:
+                continue
+            shape = (
+                tensor if hasattr(tensor, "shape") else as_array(name, tensor, spec.dtype)
+            ).shape
+            if len(shape) != len(spec.shape):
+                raise ShapeError(
+                    f"input {name}: it is declared with shape {spec.shape}, but was given {shape}"
+                )
+            for dimension, size in zip(spec.shape, shape, strict=True):
+                if isinstance(dimension, str) and isinstance(size, int):
+                    sizes.setdefault(dimension, size)
+        return sizes

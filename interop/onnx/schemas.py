@@ -1,13 +1,15 @@
 """What the `onnx` package's schemas say that a standard operator takes."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
 from onnx import defs
 
+from ...registry.dtypes import DTYPES
 from ...registry.errors import FormatError
-from .values import schema_type
+from .values import OPSET, quoted, read_attribute, schema_type
 
 _OPTION = defs.OpSchema.FormalParameterOption
 
@@ -18,13 +20,38 @@ Types = tuple[str | None, ...]
 """An element type for each operand, and None for an absent one."""
 
 
+@lru_cache(maxsize=1024)
 def schema_of(operator: str, opset: int) -> defs.OpSchema | None:
     """The schema in force at an opset, if the operator exists there."""
     try:
-        schema = defs.get_schema(operator, opset)
+        return defs.get_schema(operator, opset)
     except defs.SchemaError:
         return None
-    return None if schema.deprecated else schema
+
+
+@lru_cache(maxsize=1024)
+def first_opset(operator: str) -> int:
+    """The first opset from nnc's own that has the operator. A name that none has is refused."""
+    for opset in range(OPSET, defs.onnx_opset_version() + 1):
+        if (schema := schema_of(operator, opset)) and not schema.deprecated:
+            return opset
+    names = [each.name for each in defs.get_all_schemas() if not (each.domain or each.deprecated)]
+    close = get_close_matches(operator[:100], names, n=1)
+    hint = f"; did you mean {close[0]!r}?" if close else ""
+    raise FormatError(f"ONNX has no standard operator {quoted(operator)}{hint}")
+
+
+@lru_cache(maxsize=1024)
+def input_names(operator: str, opset: int) -> tuple[str, ...]:
+    """What the schema calls the inputs. The last name may stand for many."""
+    return tuple(formal.name for formal in defs.get_schema(operator, opset).inputs)
+
+
+@lru_cache(maxsize=1024)
+def defaults_of(operator: str, opset: int) -> Mapping[str, Any]:
+    """The value of each attribute that has a default."""
+    defaults = {name: f.default_value for name, f in attributes_of(operator, opset).items()}
+    return {name: read_attribute(default) for name, default in defaults.items() if default.type}
 
 
 @lru_cache(maxsize=1024)
@@ -39,8 +66,8 @@ def attribute_type(formal: defs.OpSchema.Attribute) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def check_types(operator: str, opset: int, inputs: Types, outputs: Types) -> None:
-    """Refuse operands of a count or of types that the schema does not allow."""
+def check_types(operator: str, opset: int, inputs: Types, outputs: Types) -> Types:
+    """Refuse operands that the schema does not allow. Returns the output types that it implies."""
     schema = schema_of(operator, opset)
     if schema is None:
         raise FormatError(f"opset {opset} has no such operator")
@@ -60,6 +87,14 @@ def check_types(operator: str, opset: int, inputs: Types, outputs: Types) -> Non
             other, expected = bound.setdefault(formal.type_str, (label, dtype))
             if dtype != expected:
                 raise FormatError(f"{label} is {dtype}, but {other} is {expected}")
+    return tuple(
+        bound[formal.type_str][1] if formal.type_str in bound else _only_type(formal)
+        for formal, _ in _paired("output", schema.outputs, outputs)
+    )
+
+
+def _only_type(formal: defs.OpSchema.FormalParameter) -> str:
+    return next((dtype for dtype in DTYPES if formal.types == {schema_type(dtype)}), UNKNOWN)
 
 
 def _paired(

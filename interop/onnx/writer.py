@@ -1,214 +1,206 @@
-"""Writes a program's definition as an ONNX model."""
+"""Writes a computation as an ONNX model."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import count
+from contextlib import suppress
 from typing import Any
 
 import attrs
 import numpy as np
-from onnx import AttributeProto, ModelProto, NodeProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 
-from ...graph.nodes import MAX_NODES, Computation, Node, Operation, Value
-from ...registry.errors import FormatError, LimitError
+from ...graph.constants import exact_key
+from ...graph.nodes import ABSENT, MAX_NODES, Computation, Node, Value
+from ...registry.catalog import BUILTIN
+from ...registry.dimensions import names_in
+from ...registry.errors import Error, LimitError
 from ...registry.specs import TensorSpec
-from ...runtime.scalars import NumberConverter
 from ...runtime.tensors import Array
-from ..files import check_file_size
-from . import values
-from .exports import Operand, Standard, standard_form
-from .schemas import check_types
+from . import domain, equivalents, values
+from .scopes import File, Scope
+from .terms import NoFormError, Sizes
+
+_FIRST_IR_WITH_OVERLOADS = 10
 
 
-def model_of(definition: Computation) -> ModelProto:
-    """The model. Equal definitions give equal bytes."""
-    try:
-        return _Writer(definition).model
-    except UnicodeEncodeError as error:
-        raise FormatError(f"ONNX needs names in UTF-8, and {error.object!r} has none") from None
+def model_of(computation: Computation, stored_names: Mapping[Value, str]) -> ModelProto:
+    """The model. Equal computations give equal bytes. Some constants may have names to keep."""
+    file = File(values.OPSET)
+    graph = _Graph(file, computation, stored_names)
+    while file.needed_opset > file.opset:  # the other nodes must fit the later schemas too
+        file = File(file.needed_opset)
+        graph = _Graph(file, computation, stored_names)
+    if len(graph.nodes) > MAX_NODES:
+        raise LimitError(f"the file would have more than the limit of {MAX_NODES:,} nodes")
+    model = ModelProto(producer_name="nnc", opset_import=file.imports(graph.nodes))
+    model.functions.extend(file.functions.values())
+    model.ir_version = helper.find_min_ir_version_for(model.opset_import[:1])
+    if model.functions:
+        model.ir_version = max(model.ir_version, _FIRST_IR_WITH_OVERLOADS)
+    model.graph.name = "program"
+    model.graph.node.extend(graph.nodes)
+    for name, array in graph.initializers.items():
+        model.graph.initializer.append(numpy_helper.from_array(array, name))
+    for field, named in (
+        (model.graph.input, computation.inputs),
+        (model.graph.output, computation.outputs),
+        (model.graph.value_info, graph.uninferred),
+    ):
+        field.extend(values.write_spec(name, computation.specs[v]) for name, v in named.items())
+    return model
 
 
-class _Writer:
-    """Goes from the outputs backwards, so that it writes only what some written node uses."""
+class _ExactScope(Scope):
+    """Nodes that load to the same bits: standard ones, or else those of the nnc domain."""
 
-    def __init__(self, definition: Computation) -> None:
-        self.definition = definition
-        self.model = ModelProto(ir_version=values.IR_VERSION, producer_name="nnc")
-        self.graph = self.model.graph
-        self.graph.name = "program"
-        self.makers = {value: node for node in definition.nodes for value in node.outputs if value}
-        self.names: dict[Value, str] = {value: name for name, value in definition.inputs.items()}
-        self.numbers = count()
-        self.small_constants: dict[tuple[TensorSpec, bytes], str] = {}
-        self.attributes: dict[Operation, list[AttributeProto]] = {}
-        self.stored_bytes = 0
-        self.first_nodes: list[NodeProto] = []
-        self.reversed_nodes: list[NodeProto] = []
-
-        self._write_ends()
-        for node in reversed(definition.nodes):
-            if not self.names.keys().isdisjoint(node.outputs):
-                self._write_node(node)
-        nodes = self.first_nodes + self.reversed_nodes[::-1]
-        if len(nodes) > MAX_NODES:
-            raise LimitError(f"the file would have more than the limit of {MAX_NODES:,} nodes")
-        self.graph.node.extend(nodes)
-        self.model.opset_import.add(domain="", version=values.OPSET)
-        if any(node.domain for node in nodes):
-            self.model.opset_import.add(domain=values.DOMAIN, version=values.DOMAIN_VERSION)
-
-    def _write_ends(self) -> None:
-        specs = self.definition.specs
-        for name, value in self.definition.inputs.items():
-            self.graph.input.append(values.write_spec(name, specs[value]))
-        for name, value in self.definition.outputs.items():
-            self.graph.output.append(values.write_spec(name, specs[value]))
-            if value in self.makers and value not in self.names:
-                self.names[value] = name
-            else:
-                source = self._operand_name(self._operand(value, specs[value].dtype, name))
-                self.reversed_nodes.append(_node("Identity", [source], [name]))
-
-    def _write_node(self, node: Node) -> None:
-        specs = self.definition.specs
-        outputs = [self._name(value) for value in node.outputs]
-        form = self._standard_form(node)
-        if form is None:
-            inputs = [self._name(value) for value in node.inputs]
-            attributes = self._parameters(node.operation)
-            self.reversed_nodes.append(
-                _node(node.command.name, inputs, outputs, attributes, values.DOMAIN)
-            )
-            # Other tools cannot infer these, and need them for the standard nodes that follow.
-            self.graph.value_info.extend(
-                values.write_spec(name, specs[value])
-                for name, value in zip(outputs, node.outputs, strict=True)
-                if value and name not in self.definition.outputs
-            )
-            return
-        inputs = [self._operand_name(operand) if operand else "" for operand in form.inputs]
-        while form.chained and len(inputs) > 2:
-            partial_result = self._new_name()
-            self.reversed_nodes.append(
-                _node(form.operator, [partial_result, inputs.pop()], outputs)
-            )
-            outputs = [partial_result]
-        self.reversed_nodes.append(_node(form.operator, inputs, outputs, form.attributes))
-
-    def _standard_form(self, node: Node) -> Standard | None:
-        specs, constants = self.definition.specs, self.definition.constants
+    def _write_other(self, node: Node, outputs: list[str]) -> None:
+        """Write a node of the nnc domain, with a function if it can have one."""
         command = node.command
-        if not command.onnx or any(isinstance(constants.get(v), TensorSpec) for v in node.inputs):
-            return None
-        given = [specs[value] if value else None for value in node.inputs]
-        dtypes = [spec.dtype if spec else None for spec in given]
-        if any(spec and spec.weak for spec in given):
-            dtypes = command.resolve(given, node.operation.output_mask, node.params).input_dtypes()
-        operands = [
-            self._operand(value, dtype, command.name) if dtype else None
-            for value, dtype in zip(node.inputs, dtypes, strict=True)
+        domain.check_parameters(command, node.params)
+        owner = {} if command.registry is BUILTIN else {domain.OWNER: "user"}
+        inputs = [self._input_name(value) for value in node.inputs]
+        call = _domain_node(command.name, inputs, outputs, {**node.params, **owner})
+        alone = _alone(node, self.computation)
+        slots = [
+            exact_key(alone.constants.get(v, alone.specs.get(v))) for v in alone.nodes[0].inputs
         ]
-        form = standard_form(command.onnx, operands, node.params)
-        if form is None:
-            return None
-        inputs = tuple([operand and operand.spec.dtype for operand in form.inputs])
-        outputs = tuple([specs[value].dtype if value else None for value in node.outputs])
-        if form.chained:
-            if len(set(inputs)) > 1:
-                return None
-            inputs = inputs[:2]
+        key = node.operation, *slots, *[v in alone.constants for v in alone.nodes[0].inputs]
+        if key not in self.file.overloads:
+            self.file.overloads[key] = self._define(call, alone)
+        if self.file.overloads[key]:
+            call.overload = self.file.overloads[key]
+        self.nodes.append(call)
+
+    def _define(self, call: NodeProto, alone: Computation) -> str:
+        """Define the function of the one node of `alone`. Returns its overload, or ""."""
+        kind = _StandardBody if alone.nodes[0].command.registry is BUILTIN else _DefinitionBody
+        names = {value: name for name, value in alone.inputs.items()}
         try:
-            check_types(form.operator, values.OPSET, inputs, outputs)
-        except FormatError:
-            return None
-        return form
+            return self.file.add_function(call, kind(self.file, alone, names).write(alone.outputs))
+        except NoFormError:
+            return ""
 
-    def _operand(self, value: Value, dtype: str, user: str) -> Operand:
-        """A value as a tensor. A Python number takes `dtype`, as it does when the node runs."""
-        constant = self.definition.constants.get(value)
-        if isinstance(constant, int | float):
-            return Operand.of(NumberConverter(dtype, partial(str, user))(constant))
-        array = constant if isinstance(constant, np.ndarray) else None
-        return Operand(self.definition.specs[value], value, array, self._column(value))
+    def _input_name(self, value: Value) -> str:
+        """The name of an input of the nnc domain, which may be a number or a spec."""
+        constant = self.computation.constants.get(value)
+        if constant is None or isinstance(constant, np.ndarray):
+            return self._name(value)
+        if isinstance(constant, TensorSpec) and any(names_in(constant.shape)):
+            return self._spec_node(constant, self.nodes)
+        if value not in self._constant_names:
+            write = self._spec_node if isinstance(constant, TensorSpec) else self._number_node
+            self._constant_names[value] = write(constant, self._first_nodes)
+        return self._constant_names[value]
 
-    def _column(self, value: Value) -> Operand | None:
-        """The indices of a ScatterND that was loaded, from before they lost their last axis."""
-        maker = self.makers.get(value)
-        if maker and maker.command.onnx == "ReduceSum":
-            source = self.definition.specs[maker.inputs[0]]
-            if (maker.params["axes"], maker.params["keepdims"]) == ((-1,), False) and source.shape[
-                -1
-            ] == 1:
-                return Operand(source, maker.inputs[0])
-        return None
+    def _number_node(self, number: Any, nodes: list[NodeProto]) -> str:
+        call = _domain_node(domain.NUMBER, [], [self._new_name()], {"value": number})
+        # The functions of the nodes that take it have the number in them already.
+        call.overload = self.file.add_function(call, [])
+        nodes.append(call)
+        return str(call.output[0])
 
-    def _operand_name(self, operand: Operand) -> str:
-        if operand.array is None or operand.value:
-            return self._name(operand.value)
-        key = operand.spec, operand.array.tobytes()
-        if key not in self.small_constants:
-            self.small_constants[key] = self._store(self._new_name(), operand.array)
-        return self.small_constants[key]
+    def _spec_node(self, spec: Any, nodes: list[NodeProto]) -> str:
+        """Other runtimes get an empty tensor that has its named dimensions."""
+        inputs, body = [], []
+        if any(names_in(spec.shape)):
+            with suppress(NoFormError):
+                inputs = [self._name_of(Sizes([*spec.shape, 0]))]
+                body = [helper.make_node("ConstantOfShape", ["in0"], ["out0"])]
+        call = _domain_node(
+            domain.SPEC, inputs, [self._new_name()], attrs.asdict(spec, recurse=False)
+        )
+        call.overload = self.file.add_function(call, body)
+        nodes.append(call)
+        return str(call.output[0])
 
-    def _name(self, value: Value) -> str:
-        if not value or value in self.names:
-            return self.names.get(value, "")
-        name = self.names[value] = self._new_name()
-        constant = self.definition.constants.get(value)
-        if isinstance(constant, np.ndarray):
-            self._store(name, constant)
-        elif constant is not None:
-            operator, fields = (
-                (values.SPEC, attrs.asdict(constant))
-                if isinstance(constant, TensorSpec)
-                else (values.NUMBER, {"value": constant})
-            )
-            self.first_nodes.append(_node(operator, [], [name], _as_json(fields), values.DOMAIN))
-        return name
 
-    def _new_name(self) -> str:
-        while True:
-            name = f"t{next(self.numbers)}"
-            if name not in self.definition.inputs and name not in self.definition.outputs:
-                return name
+class _Graph(_ExactScope):
+    """The model's own graph, whose constants are initializers."""
+
+    def __init__(
+        self, file: File, computation: Computation, stored_names: Mapping[Value, str]
+    ) -> None:
+        for name in (*computation.inputs, *computation.outputs):
+            values.encodable(name)
+        names = {value: name for name, value in computation.inputs.items()}
+        super().__init__(file, computation, names)
+        self._stored_names = {v: n for v, n in stored_names.items() if n not in self.taken}
+        self.taken.update(stored_names.values())
+        self.initializers: dict[str, Array] = {}
+        self.uninferred: dict[str, Value] = {}
+        """The results of the nnc domain, whose types other tools need to be told."""
+        self._stored_bytes = 0
+        self.write(computation.outputs)
+        for name in computation.outputs:
+            self.uninferred.pop(name, None)
+
+    def _write_other(self, node: Node, outputs: list[str]) -> None:
+        super()._write_other(node, outputs)
+        self.uninferred.update({n: v for n, v in zip(outputs, node.outputs, strict=True) if v})
+
+    def _name_for(self, value: Value) -> str:
+        return self._stored_names.get(value) or self._new_name()
 
     def _store(self, name: str, array: Array) -> str:
-        self.stored_bytes += array.nbytes
-        check_file_size(self.stored_bytes)
-        self.graph.initializer.append(numpy_helper.from_array(array, name))
+        self._stored_bytes += array.nbytes
+        values.check_file_size(self._stored_bytes)
+        self.initializers[name] = array
         return name
 
-    def _parameters(self, operation: Operation) -> list[AttributeProto]:
-        if operation not in self.attributes:
-            for name, value in operation.params.items():
-                if not _survives(operation.command.params[name].convert, value):
-                    raise FormatError(
-                        f"{operation.command.name}: parameter {name} is {value!r}, and a file "
-                        "holds only None, bools, numbers, strings and tuples of them"
-                    )
-            self.attributes[operation] = _as_json(operation.params)
-        return self.attributes[operation]
+
+class _Body(Scope):
+    """A scope that can write a node as the nodes that it stands for."""
+
+    def _write_expansion(self, node: Node, outputs: Sequence[str], kind: type[Scope]) -> None:
+        try:
+            inner = equivalents.expansion(node, self.computation)
+        except (Error, TypeError, ValueError):  # a body may need sizes where the graph has names
+            inner = None
+        if inner is None:
+            raise NoFormError
+        names = {value: self._name(node.inputs[int(slot)]) for slot, value in inner.inputs.items()}
+        results = {outputs[int(slot)]: value for slot, value in inner.outputs.items()}
+        self.nodes += kind(self.file, inner, names, self).write(results)
 
 
-def _survives(convert: Any, value: Any) -> bool:
-    """Whether a parameter comes back from the file as it is. By its text, NaN equals itself."""
-    try:
-        return repr(convert(values.from_json(values.to_json(value)))) == repr(value)
-    except (TypeError, ValueError):
-        return False
+class _DefinitionBody(_Body):
+    """The function of a user's definition, from which nnc runs it if it is not declared."""
+
+    def _write_node(self, node: Node, outputs: list[str]) -> None:
+        self._write_expansion(node, outputs, _ExactScope)
 
 
-def _as_json(fields: Mapping[str, Any]) -> list[AttributeProto]:
-    return [helper.make_attribute(name, values.to_json(value)) for name, value in fields.items()]
+class _StandardBody(_Body):
+    """The function of a built-in command, in standard operators alone."""
+
+    def _write_other(self, node: Node, outputs: list[str]) -> None:
+        form = node.command.registry is BUILTIN and equivalents.IN_OPERATORS.get(node.command.name)
+        if not form or (operands := self._operands(node)) is None:
+            self._write_expansion(node, outputs, _StandardBody)
+            return
+        for name, value in zip(outputs, node.outputs, strict=True):
+            if value:
+                self._emit(form(self.computation.specs[value], *operands, **node.params), [name])
 
 
-def _node(
-    operator: str,
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    attributes: Sequence[AttributeProto] = (),
-    domain: str | None = None,
+def _alone(node: Node, within: Computation) -> Computation:
+    """One node, with a value of its own for each slot. Numbers and specs stay constants."""
+    slots = (*node.inputs, *node.outputs)
+    numbered = [number if value else ABSENT for number, value in enumerate(slots, 1)]
+    inputs, outputs = tuple(numbered[: len(node.inputs)]), tuple(numbered[len(node.inputs) :])
+    constants = {new: within.constants.get(old) for new, old in zip(numbered, slots, strict=True)}
+    return Computation(
+        {new: within.specs[old] for new, old in zip(numbered, slots, strict=True) if old},
+        {f"in{slot}": value for slot, value in enumerate(inputs) if value},
+        {value: c for value, c in constants.items() if isinstance(c, int | float | TensorSpec)},
+        (Node(node.operation, inputs, outputs),),
+        {f"out{slot}": value for slot, value in enumerate(outputs) if value},
+    )
+
+
+def _domain_node(
+    operator: str, inputs: Sequence[str], outputs: Sequence[str], fields: Mapping[str, Any]
 ) -> NodeProto:
+    attributes = domain.write_attributes(fields)
     return NodeProto(
-        op_type=operator, domain=domain, input=inputs, output=outputs, attribute=attributes
+        op_type=operator, domain=domain.DOMAIN, input=inputs, output=outputs, attribute=attributes
     )

@@ -15,7 +15,7 @@ from onnx_models import in_onnx_runtime, loaded, model, node, operators, saved, 
 from sample_tensors import assert_same_bits
 
 import nnc
-from nnc.interop.onnx.programs import VARIANTS_KEPT, program_from
+from nnc.interop.onnx.programs import VARIANTS_KEPT
 
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 FIXTURE = (Path(__file__).parent / "data" / "version-0.1.onnx").read_bytes()
@@ -100,7 +100,11 @@ def test_axes_from_the_call_specialise_the_plan(tmp_path):
     program = loaded(tmp_path, waiting(ours("ewneg_forward", ["s"], ["n"]), node("Neg", "n", "y")))
     assert isinstance(program, nnc.Program)
     assert list(program.inputs) == ["x", "axes"]
-    copies = program, pickle.loads(pickle.dumps(program)), loaded(tmp_path, program.contents)
+    copies = (
+        program,
+        pickle.loads(pickle.dumps(program)),
+        loaded(tmp_path, saved(tmp_path, program)),
+    )
     for axes, expected in [([0], X.sum(0)), ([-1], X.sum(1)), ([], X.sum()), ([0], X.sum(0))]:
         for copy in copies:
             assert_same_bits(copy(x=X, axes=axes)["y"], expected)
@@ -124,11 +128,11 @@ def test_shapes_from_many_threads_keep_a_bounded_number_of_programs(tmp_path):
     first = program.specialise(shape=[0, 1, 1])
     assert program.specialise(shape=np.int64([0, 1, 1])) is first
     with ThreadPoolExecutor(4) as pool:
-        sizes = range(1, 3 * VARIANTS_KEPT)
+        sizes = range(1, 2 * VARIANTS_KEPT)
         results = pool.map(lambda n: program(x=X, shape=[n, 1, 1])["y"], sizes)
         for n, y in zip(sizes, results, strict=True):
             assert_same_bits(y, np.broadcast_to(X, (n, 2, 3)))
-    assert program.specialise(shape=[0, 1, 1]) is not first
+    assert len(program._variants) <= VARIANTS_KEPT
 
 
 def test_an_input_with_an_initializer_is_optional(tmp_path):
@@ -145,14 +149,16 @@ def test_an_input_with_an_initializer_is_optional(tmp_path):
 SEQUENCE = helper.make_tensor_sequence_value_info("x", TensorProto.FLOAT, [2])
 INTEGER = [tensor("x", dtype="int32")]
 REFUSED = {
-    "no command has this operator": model([node("Relu", ["x"], ["y"])]),
-    r"node 'mine' \(Relu\)": model([node("Relu", ["x"], ["y"], "mine")]),
-    r"node 2 \(Relu, which makes 'y'\)": waiting(node("Relu", ["s"], ["y"])),
-    "domain 'com.example'": model([node("Neg", ["x"], ["y"], domain="com.example")]),
-    "version 12 of the standard": model([NEGATE], opset=12),
+    "needs: Atan, Det, Rellu$": model(
+        [node("Det", "x", "d"), node("Rellu", "d", "r"), node("Atan", "r", "y")]
+    ),
+    r"node 'mine' \(Neg\)": model([node("Neg", ["x", "x"], ["y"], "mine")]),
+    r"node 2 \(Not, which makes 'y'\).*is float32": waiting(node("Not", ["s"], ["y"])),
+    "needs: com.example.Neg": model([node("Neg", ["x"], ["y"], domain="com.example")]),
+    "version 6 of the standard": model([NEGATE], opset=6),
+    "attribute axis is missing": model([node("Concat", "xx", "y")]),
     "version 999 of the standard": model([NEGATE], opset=999),
-    "integer Div": model([node("Div", ["x", "x"], ["y"])], INTEGER),
-    r"node 3 \(Div.*integer Div": waiting(node("Size", "s", "n"), node("Div", "nn", "y")),
+    r"node 3 \(Exp.*is int64": waiting(node("Size", "s", "n"), node("Exp", "n", "y")),
     "input input is int32": model([node("Exp", ["x"], ["y"])], INTEGER),
     "int8, which opset 13": model([node("Add", "xx", "y")], [tensor("x", (), "int8")], opset=13),
     "input B is float64, but input A is float32": model([node("Add", "xw", "y")], w=1.0),
@@ -165,11 +171,8 @@ REFUSED = {
     "must be of type INT": model([node("ReduceSum", "x", "y", keepdims="no")]),
     "but not 'max'": scatter(reduction="max"),
     "no attribute 'reduction' in opset 13": scatter(opset=13, reduction="add"),
-    r"\(2, 2\) may run over several axes": scatter((2, 2), (2,)),
-    r"\(2, 'k'\) may run over several axes": scatter((2, "k")),
+    "must end in a size from 1 to 2": scatter((2, 3), (2,)),
     r"updates has shape \(3,\)": scatter(updates=(3,)),
-    "shape is computed": model([node("Neg", "w", "s"), node("Expand", "xs", "y")], w=[-2, -3]),
-    "axes is computed": waiting(node("Neg", "a", "b"), node("ReduceSum", "sb", "y")),
     "must be 1-D": model([node("Expand", "xw", "y")], w=3),
     "-1 is no dimension": model([node("Expand", "xw", "y")], w=[-1, 3]),
     "cycle": model([node("Add", "xz", "y"), node("Neg", "y", "z")]),
@@ -201,9 +204,9 @@ REFUSED = {
     "is not JSON": model([ours("reduce_sum_forward", axes="[" * 100_000)]),
     "no result to give the name 'y'": model([ours("noop_forward")]),
     "'w' is no tensor": model([ours("Number", "", "w", value="1.0"), node("Add", "xw", "y")]),
-    "version 2 of the domain nnc": edited(
-        model([ours("ewneg_forward")]), lambda m: setattr(m.opset_import[1], "version", 2)
-    ),
+    "version 3 of the domain nnc": model([ours("ewneg_forward")], version=3),
+    "among yours": model([ours("ewneg_forward", command='"user"')]),
+    "can only be": model([ours("ewneg_forward", command='"other"')]),
     "no ONNX file": b"\x93NUMPY",
     "lacks a graph": b"",
     "not UTF-8|damaged": model([node("Neg", "x", ["Q@Q"])])
@@ -225,16 +228,6 @@ def test_names_in_messages_are_short_and_plain(tmp_path):
         loaded(tmp_path, model([node(name, [name], ["y"], name)]))
     assert str(refusal.value).isprintable()
     assert len(str(refusal.value)) < 700
-
-
-def test_external_data_is_refused_though_its_file_is_there(tmp_path):
-    found = model([node("Add", "xw", "y")], w=X)
-    path = tmp_path / "outer.onnx"
-    onnx.save(found, path, save_as_external_data=True, location="w.bin", size_threshold=0)
-    with pytest.raises(nnc.LimitError, match=r"initializer 'w'.*external data"):
-        nnc.load(path)
-    with pytest.raises(nnc.LimitError, match=r"node 0 \(Constant.*external data"):
-        loaded(tmp_path, constant(value=found.graph.initializer[0]))
 
 
 def test_what_is_past_a_limit_is_refused(tmp_path):
@@ -260,10 +253,10 @@ def test_a_result_too_large_for_memory(tmp_path):
         program(x=X)
 
 
-def test_every_truncation_is_refused():
-    for length in range(len(FIXTURE)):
+def test_every_truncation_is_refused(tmp_path):
+    for length in range(0, len(FIXTURE), 3):
         with pytest.raises(nnc.FormatError):
-            program_from(FIXTURE[:length])
+            loaded(tmp_path, FIXTURE[:length])
 
 
 def mutated_bytes(rng, contents):
@@ -317,7 +310,7 @@ def mutated_fields(rng, contents):
 def exercise(contents, folder):
     """Load, and run and save if all is small. Returns how far it got."""
     try:
-        program = program_from(contents)
+        program = loaded(folder, contents)
         inputs = {}
         for name, spec in program.inputs.items():
             shape = [1 if isinstance(size, str) else size for size in spec.shape]

@@ -16,7 +16,7 @@ from sample_tensors import assert_same_bits, ordinary
 from valid_calls import ELEMENTWISE, SCATTERS, forward_calls
 
 import nnc
-from nnc.interop import files
+from nnc.interop.onnx import values as onnx_values
 
 FORWARD = (*ELEMENTWISE, "reduce_sum", "broadcast_to", *SCATTERS)
 
@@ -103,6 +103,8 @@ CHOICES = [
     ("float16", lambda x: nnc.ewsum(x, x, x), "nnc.ewsum_forward"),
     ("float32", lambda x: nnc.ewprod(x, 0.1, x, 3), "Mul Mul Mul"),
     ("float16", lambda x: x * 0.1, "Mul"),
+    ("float16", lambda x: x / 100_000, "nnc.Number nnc.ewdiv_forward"),
+    ("float32", lambda x: x * 1e-50, "nnc.Number nnc.ewprod_forward"),
     ("float16", lambda x: nnc.ewprod(x, x, x), "nnc.ewprod_forward"),
     ("bfloat16", lambda x: nnc.ewprod(x, 0.1, x), "nnc.Number nnc.ewprod_forward"),
     ("float32", lambda x: x * np.float64(0.1), "nnc.ewprod_forward"),
@@ -118,6 +120,8 @@ CHOICES = [
     ("uint64", lambda x: x - (2**64 - 1), "Sub"),
     ("float32", lambda x: nnc.reduce_sum(x, ()), "ReduceSum"),
     ("int8", lambda x: nnc.reduce_sum(x, 0), "nnc.reduce_sum_forward"),
+    ("int32", lambda x: nnc.reduce_sum(x, 0), "nnc.reduce_sum_forward"),
+    ("int32", lambda x: nnc.reduce_sum(x, 0, dtype="int32"), "ReduceSum"),
     ("float32", lambda x: nnc.broadcast_to(x, (2, 1, 1)), "Expand"),
     ("float32", lambda x: nnc.size(x), "Size"),
     ("float32", lambda x: nnc.size(x, dtype="float32"), "nnc.size_forward"),
@@ -140,8 +144,8 @@ def test_standard_operators_only_where_meaning_and_types_match(dtype, function, 
     found = round_trip(tmp_path, built(function, x=x), x=x)
     assert operators(found) == expected.split()
     versions = {entry.domain: entry.version for entry in found.opset_import}
-    assert found.ir_version == 8
-    assert versions == ({"": 18, "nnc": 1} if "nnc" in expected else {"": 18})
+    assert found.ir_version == (10 if found.functions else 8)
+    assert versions == ({"": 18, "nnc": 2} if "nnc" in expected else {"": 18})
 
 
 def test_indices_from_either_end_may_meet_when_the_rows_have_a_name(tmp_path):
@@ -231,36 +235,37 @@ def users_command(registry, formula, name="mine", **declaration):
 @pytest.mark.parametrize(
     ("alpha", "dtype", "expected"),
     [
-        (0.25, "float32", "LeakyRelu"),
+        (0.25, "float32", "ThresholdedRelu"),
         (0.1, "float32", "nnc.mine_forward"),  # a float attribute cannot hold it
         (0.25, "int32", "nnc.mine_forward"),
     ],
 )
 def test_a_users_command_with_an_operator(alpha, dtype, expected, tmp_path):
     registry = nnc.Registry()
-    leaky = users_command(
+    threshold = users_command(
         registry,
-        lambda x, alpha: np.where(x < 0, alpha * x, x),
+        lambda x, alpha: np.where(x > alpha, x, 0),
         params={"alpha": nnc.Param(float, 0.5)},
-        onnx="LeakyRelu",
+        onnx="ThresholdedRelu",
     )
     x = np.array([-8, 3], dtype)
-    program = built(lambda x: leaky(x, alpha=alpha), x=x)
+    program = built(lambda x: threshold(x, alpha=alpha), x=x)
     found = round_trip(tmp_path, program, registry, x=x)
     assert operators(found) == [expected]
-    if expected == "LeakyRelu":
+    if expected == "ThresholdedRelu":
         assert_onnx_runtime_agrees(found, program, {"x": x}, 0)
-        bare = loaded(tmp_path, model([node("LeakyRelu", ["x"], ["y"])]), registry=registry)
-        assert_same_bits(bare(x=-ROWS)["y"], ROWS * np.float32(-0.01))  # ONNX's default, not ours
-    with pytest.raises(nnc.FormatError, match=r"node 0 \(.*no command"):
-        loaded(tmp_path, found)
+        bare = loaded(tmp_path, model([node("ThresholdedRelu", ["x"], ["y"])]), registry=registry)
+        assert not bare(x=ROWS * 0.75)["y"].any()  # ONNX's default of 1, not ours
+    else:
+        with pytest.raises(nnc.FormatError, match=r"node 0 \(.*no command"):
+            loaded(tmp_path, found)
 
 
 class Mode(enum.IntEnum):
     FAST = 1
 
 
-@pytest.mark.parametrize("operator", [None, "NoSuchOperator", "ReduceSum", "Neg"])
+@pytest.mark.parametrize("operator", [None, "ReduceSum", "Neg"])
 def test_a_users_parameters_come_back_as_they_were(operator, tmp_path):
     registry, seen = nnc.Registry(), []
     values = {"a": 0.1, "b": True, "c": "é\n", "d": ((1, 2.0), ()), "e": None, "f": Mode.FAST}
@@ -290,7 +295,7 @@ def test_what_a_file_cannot_hold_is_refused_and_the_old_file_stays(tmp_path, mon
     monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(OSError, match="No space"):
         built(nnc.ewneg, x=ROWS).save(path)
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(onnx_values, "MAX_FILE_BYTES", 1000)
     with pytest.raises(nnc.LimitError, match="2 GiB"):
         built(lambda x: x + np.ones((100, 2, 3)), x=ROWS).save(path)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")

@@ -3,6 +3,7 @@
 import ml_dtypes  # noqa: F401  (it teaches NumPy the name "bfloat16")
 import numpy as np
 import onnx
+import onnx.parser
 from onnx import helper, numpy_helper
 
 import nnc
@@ -15,7 +16,7 @@ def tensor(name, shape=(2, 3), dtype="float32"):
     return helper.make_tensor_value_info(name, code, shape)
 
 
-def model(nodes, inputs=None, outputs=None, opset=18, **initializers):
+def model(nodes, inputs=None, outputs=None, opset=18, version=2, **initializers):
     """By default it has the input x, float32[2,3], and an output y of no declared type."""
     graph = helper.make_graph(
         nodes,
@@ -24,7 +25,7 @@ def model(nodes, inputs=None, outputs=None, opset=18, **initializers):
         [onnx.ValueInfoProto(name="y")] if outputs is None else outputs,
         [numpy_helper.from_array(np.asarray(v), name) for name, v in initializers.items()],
     )
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("nnc", 1)]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("nnc", version)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
 
@@ -32,6 +33,12 @@ def loaded(folder, contents, **options):
     path = folder / "model.onnx"
     path.write_bytes(contents if isinstance(contents, bytes) else contents.SerializeToString())
     return nnc.load(path, **options)
+
+
+def parsed(folder, text, opset=18, **options):
+    """The program of a model in ONNX's text form. It may call functions of the domain `local`."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "nnc": 2]>'
+    return loaded(folder, onnx.parser.parse_model(header + text), **options)
 
 
 def saved(folder, program):
@@ -50,7 +57,7 @@ def in_onnx_runtime(found, **inputs):
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
     session = onnxruntime.InferenceSession(
         found.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
