@@ -1,9 +1,12 @@
 """Dask arrays in, lazy Dask arrays out, with the bits of a call on whole arrays."""
 
+import pickle
+
 import dask
 import dask.array as da
 import numpy as np
 import pytest
+from fresh_process import run_interpreter, run_python
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx_models import loaded, model, node, tensor
@@ -192,14 +195,127 @@ def test_only_equal_calls_share_their_tasks():
         assert_same_bits(actual, wanted)
 
 
+def declared(registry, name="shift"):
+    declare = nnc.register_command(
+        inputs="x", outputs="y", name=name, elementwise=True, registry=registry, replace=True
+    )
+    return declare(lambda: None)
+
+
+def adding(amount):
+    return lambda x, y: np.add(x[0], amount, out=y[0])
+
+
+@pytest.mark.parametrize("pickled", [False, True])
+def test_a_lazy_result_keeps_the_kernel_that_it_was_made_with(pickled):
+    x, registry, lazy = da.from_array(A, chunks=5), nnc.Registry(), []
+    for amount in range(8):
+        if amount % 2 == 0:
+            command = declared(registry)
+        nnc.register_backend(command, replace=True)(adding(amount))
+        lazy.append(command(x))
+        assert command(x).name == lazy[-1].name
+    if pickled:
+        lazy = pickle.loads(pickle.dumps(lazy))
+    for amount, actual in enumerate(dask.compute(*lazy)):
+        assert_same_bits(actual, A + np.float32(amount))
+
+
+def test_what_a_kernel_closes_over_is_part_of_the_name():
+    x, command, amount = da.from_array(A, chunks=5), declared(nnc.Registry()), np.float32([1])
+    nnc.register_backend(command)(adding(amount))
+    first = command(x).persist()
+    amount += 1
+    assert_same_bits((command(x) - first).compute(), (A + 2) - (A + 1))
+
+
+def test_a_users_kernel_for_a_built_in_command():
+    run_python("""
+        import dask, dask.array as da, nnc, numpy as np, pickle
+        x = da.arange(4.0, chunks=2)
+        before = nnc.ewneg(x)
+        nnc.register_backend("ewneg", priority=1)(lambda x, y: np.copyto(y[0], 7))
+        both = before, nnc.ewneg(x)
+        for pair in (both, pickle.loads(pickle.dumps(both))):
+            assert [y[1] for y in dask.compute(*pair)] == [-1, 7]
+    """)
+
+
+def test_names_of_built_in_work_are_the_same_in_every_process():
+    script = """
+        import dask.array as da, nnc, numpy as np
+        x = da.arange(12.0, chunks=4)
+        for y in (nnc.ewsum(x, 0.5, np.ones(12)), nnc.reduce_sum(nnc.reshape(x, shape=(6, 2)), 0)):
+            print(sorted(y.dask.layers))
+    """
+    assert run_python(script, PYTHONHASHSEED="1") == run_python(script, PYTHONHASHSEED="2")
+
+
+def test_commands_of_the_main_script_on_the_process_scheduler(tmp_path):
+    (tmp_path / "main.py").write_text("""
+import dask.array as da, nnc, numpy as np
+
+if __name__ == "__main__":
+    @nnc.register_command(inputs="x", outputs="y", elementwise=True)
+    def twice():
+        return nnc.needs("x", gives="y")
+
+    @nnc.register_backend(twice)
+    def kernel(inputs, outputs):
+        np.multiply(inputs[0], 2, out=outputs[0])
+
+    @nnc.define(derivative=lambda g: g)
+    def odd(x):
+        return nnc.twice(x) + 1
+
+    y = odd(nnc.twice(da.arange(4.0, chunks=2)))
+    print(y.compute(scheduler="processes", num_workers=1).tolist())
+""")
+    assert run_interpreter("main.py", cwd=tmp_path) == "[1.0, 5.0, 9.0, 13.0]\n"
+
+
+@pytest.mark.parametrize("chunks", [(3, 3), (3, 10), (10, 10)])
+@pytest.mark.parametrize("least", [0, 7, 9])
+def test_an_unknown_size_that_turns_out_to_be_1_broadcasts(chunks, least):
+    keys = np.arange(10)
+    many, one = (da.from_array(A, chunks=(n, 4)) for n in chunks)
+    many, one = (
+        many[da.from_array(keys, chunks[0]) >= least],
+        one[da.from_array(keys, chunks[1]) == 2],
+    )
+    assert_same_bits(nnc.ewsub(many, one).compute(), A[least:] - A[2])
+    assert_same_bits(nnc.ewsub(one, many).compute(), A[2] - A[least:])
+    if chunks[1] == 10:
+        assert_same_bits(nnc.ewsub(da.from_array(B, chunks[0]), one).compute(), B - A[2])
+
+
+def test_unknown_sizes_that_do_not_broadcast_say_so():
+    x = da.arange(8.0, chunks=4)
+    whole = x.rechunk(-1)
+    for other in (x[x > 5], whole[whole > 3]):
+        with pytest.raises(nnc.ShapeError, match="compute_chunk_sizes"):
+            nnc.ewsum(x[x > 0], other).compute()
+
+
+def test_an_xarray_that_wraps_a_dask_array_stays_lazy():
+    xarray = pytest.importorskip("xarray")
+    labelled = xarray.DataArray(da.from_array(A, chunks=4))
+    assert_lazy(nnc.ewneg(labelled), -A)
+    graph, y, *_ = with_gradients()
+    assert_lazy(graph.compile(y=y)(a=labelled, b=B)["y"], graph.compile(y=y)(a=A, b=B)["y"])
+
+
 def test_refusals_come_at_the_call():
     x = da.from_array(A, chunks=4)
-    graph, y, da_, db = with_gradients(b_shape=(1, 6))
+    graph, y, da_, _ = with_gradients(b_shape=(1, 6))
     program = graph.compile(y=y, da=da_)
     assert_program(program, a=x, b=B[:1])
     for call, error, message in [
-        (lambda: nnc.reduce_sum(x), nnc.ArgumentError, "reduce_sum_forward: .*not element-wise"),
-        (lambda: graph.compile(db=db)(a=x, b=B[:1]), nnc.ShapeError, r"down to \(1, 6\)"),
+        (lambda: nnc.svd(x), nnc.ArgumentError, "svd_forward: .*axis 0 of input x apart"),
+        (lambda: nnc.reduce_max(x, 1), nnc.ArgumentError, "axis 1 of input x apart"),
+        (lambda: nnc.cumsum(x, 0), nnc.ArgumentError, "rechunk that axis"),
+        (lambda: nnc.gemm(x.T, x, B[0]), nnc.ArgumentError, "axis 1 of input a apart"),
+        (lambda: nnc.reduce_mean(x[x > 1]), nnc.ShapeError, "compute_chunk_sizes"),
         (lambda: nnc.ewsum(x, [1, 2]), nnc.ShapeError, "ewsum_forward: input x1"),
         (lambda: nnc.ewdiv(x, None), nnc.MaskError, "ewdiv_forward"),
         (lambda: nnc.ewneg(x > 1), nnc.DTypeError, "input x"),
