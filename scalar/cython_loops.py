@@ -54,7 +54,7 @@ class _Loops:
         self.formula = formula
         self.signature = signature
         self.fast, self.test = formula.trace(signature, fast=True)
-        self.work = sum(each.operation.cost for each in self.fast.instructions)  # type: ignore[attr-defined]
+        self.work = sum(getattr(each.operation, "cost", 1) for each in self.fast.instructions)
         dtypes = (*signature.operands, *["float64"] * signature.params)
         self.inputs = [
             _Array(name, dtype, dtype, name in formula.params)

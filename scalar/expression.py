@@ -60,8 +60,8 @@ class Builder:
         self.assumptions: list[Value] = []
         """What the fast form takes to be true."""
         self.makers: dict[Value, Instruction] = {}
+        self.constants: dict[Value, Any] = {}
         self._inputs: dict[Value, Any] = {}
-        self._constants: dict[Value, Any] = {}
         self._known: dict[Hashable, tuple[Value, ...]] = {}
 
     def input(self, label: Hashable, dtype: str) -> Value:
@@ -73,7 +73,7 @@ class Builder:
     def constant(self, number: Any, dtype: str) -> Value:
         """A Python number, or a 0-d array of this type."""
         (value,) = self._values(("constant", _bits(number), dtype), (dtype,))
-        self._constants[value] = number
+        self.constants[value] = number
         return value
 
     def apply(
@@ -115,8 +115,8 @@ class Builder:
         made = {value for maker in instructions.values() for value in maker.results}
         inputs, constants = {}, {}
         for value in sorted(needed - made):
-            if value in self._constants:
-                constants[value] = self._constants[value]
+            if value in self.constants:
+                constants[value] = self.constants[value]
             else:
                 inputs[value] = self._inputs[value] if value in self._inputs else stored[value]
         in_order = [instructions[first] for first in sorted(instructions)]

@@ -93,9 +93,9 @@ class Scalar:
         return apply(DIVIDE, other, self)
 
     def __neg__(self) -> "Scalar":
-        maker = self.builder.makers.get(self.value)
-        if maker and maker.operation is NEGATE:
-            return Scalar(self.builder, maker.operands[0])
+        number = self.builder.constants.get(self.value)
+        if isinstance(number, float):
+            return self.like(-number)
         return apply(NEGATE, self)
 
     def __abs__(self) -> "Scalar":

@@ -81,8 +81,11 @@ def _exponent_gradient(g: Scalar, a: Scalar, b: Scalar) -> Scalar:
 
 
 def _exact_base_gradient(xp: Any, g: Any, a: Any, b: Any) -> Any:
-    signless = ((a == 0) | xp.isinf(a)) & (xp.floor(b) != b)  # as they are to a fractional power
-    return g * xp.where(b == 0, 0, b * xp.power(xp.where(signless, abs(a), a), b - 1))
+    # Where b is even, b - 1 is odd, however large they are.
+    flips = (xp.floor(b / 2) * 2 == b) & ~xp.isinf(b) & xp.signbit(a)
+    undefined = (a < 0) & ~xp.isinf(a) & (xp.floor(b) != b)
+    slope = xp.where(flips, -b, b) * xp.power(abs(a), b - 1)
+    return g * xp.where(b == 0, 0, xp.where(undefined, xp.nan, slope))
 
 
 def _base_rule(g: Any, a: Any, b: Any) -> Any:

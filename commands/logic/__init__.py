@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...registry.catalog import ops
-from ...registry.dtypes import DTYPES, dtype_name
+from ...registry.dtypes import DTYPES, FLOATS, dtype_name
 from ...registry.inference import SlotSpecs, common_shape
 from ...registry.parameters import Param
 from ...registry.specs import TensorSpec, promote
@@ -164,4 +164,9 @@ def cast(x: Scalar, *, dtype: str) -> Scalar:
     return casts.cast(x.given, dtype)
 
 
-derivative(cast, lambda g: g, doc="dx = g, in the type of x.", exact=[lambda xp, g: g])
+derivative(
+    cast,
+    lambda g, dtype: g if dtype in FLOATS else 0.0,
+    doc="dx = g, in the type of x. Through a cast to integers or bools it is zero.",
+    exact=[lambda xp, g, dtype: g if dtype in FLOATS else 0.0],
+)
