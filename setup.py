@@ -28,7 +28,11 @@ SANITIZER_FLAGS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] 
 # Their loops run over a few slots or axes, where vector set-up is pure cost.
 PLAIN_FLAGS = ["-O2", "-fno-tree-vectorize"]
 # A loop vectorises only if the whole formula is inlined into it.
-LOOP_FLAGS = ["-O3", "-Wno-unused-function", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+LOOP_FLAGS = [
+    "-O3",
+    "-Wno-unused-function",
+    "-DCYTHON_INLINE=inline __attribute__((always_inline))",
+]
 
 
 def cpu_levels(platform: str) -> dict[str, list[str]]:

@@ -67,8 +67,15 @@ class Cell:
 
     def into_outputs(self) -> dict[str, Call]:
         """Calls that write into arrays that exist. JAX has none."""
+        return self._calls(self._buffers())
+
+    def nnc_calls(self) -> dict[str, Call]:
+        """nnc's call in each of those two modes."""
+        return {"allocating": self._nnc(None), "out=": self._nnc(self._buffers())}
+
+    def _buffers(self) -> dict[str, Any]:
         buffers = {name: np.zeros(self.shape, self.dtype) for name in self.recipe.outputs}
-        return self._calls({**buffers, "total": np.zeros(self.shape[1], self.dtype)})
+        return {**buffers, "total": np.zeros(self.shape[1], self.dtype)}
 
     def _calls(self, buffers: dict[str, Any] | None) -> dict[str, Call]:
         calls = {

@@ -2,8 +2,9 @@
 
 import click
 
+from ..registry.dtypes import DTYPES
 from .description import USUAL_ARITY, describe, fact_lines, valid_masks
-from .options import arity_option, backward_option, command_argument, find_command
+from .options import arity_option, backward_option, command_argument, find_command, param_option
 from .output import echo_json, echo_lines, json_option
 
 
@@ -11,11 +12,36 @@ from .output import echo_json, echo_lines, json_option
 @command_argument
 @backward_option
 @arity_option
+@click.option(
+    "--source",
+    "language",
+    type=click.Choice(["cython"]),
+    help="Print the generated code of an element-wise command.",
+)
+@click.option(
+    "--dtype", type=click.Choice(DTYPES), default="float32", help="The type for --source."
+)
+@param_option
 @json_option
-def command(name: str, backward: bool, arity: int | None, as_json: bool) -> None:
+def command(
+    name: str,
+    backward: bool,
+    arity: int | None,
+    language: str | None,
+    dtype: str,
+    params: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Show a command's slots, flags, valid masks, backends, dtypes and bounds."""
     record = find_command(name, backward)
     count = USUAL_ARITY if arity is None else record.checked_arity(arity)
+    if language:
+        from ..graph.sources import generated_source  # it imports NumPy
+        from .slots import read_params
+
+        source = generated_source(record, language, dtype, count, read_params(record, params))
+        echo_json({"source": source}) if as_json else echo_lines(source.splitlines())
+        return
     if as_json:
         echo_json({**describe(record, count), "valid_masks": valid_masks(record, count)})
         return

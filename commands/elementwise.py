@@ -51,7 +51,7 @@ def elementwise(
 
         for attribute in ("__name__", "__module__", "__doc__"):
             setattr(declaration, attribute, getattr(formula, attribute))
-        defaults = {
+        defaults: dict[str, Any] = {
             "inputs": [*arguments.args, *([f"{arguments.varargs}*"] if arguments.varargs else [])],
             "outputs": "y",
             "flags": Flags.INPLACE,

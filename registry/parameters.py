@@ -45,6 +45,19 @@ class Param:
         return converted
 
 
+@attrs.frozen
+class OneOf:
+    """The type of a parameter that is one of a few words."""
+
+    choices: tuple[str, ...]
+
+    def __call__(self, value: Any) -> str:
+        """`value`, if it is among the choices."""
+        if not isinstance(value, str) or value not in self.choices:
+            raise ValueError(f"{value!r} is none of {', '.join(self.choices)}")
+        return str(value)
+
+
 def as_number(value: Any) -> int | float:
     """The type of a parameter that keeps an int an int, and a float a float."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):

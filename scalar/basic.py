@@ -1,7 +1,10 @@
 """The primitives that a kernel may use outside any formula. Each gets loops of its own."""
 
+from collections.abc import Sequence
+
 from ..registry.dtypes import HALVES, INTEGERS
-from .formula import WORKING_NUMBERS, Formula
+from .expression import Instruction
+from .formula import FORMULAS, WORKING_NUMBERS, Formula, Signature
 from .primitives import convert, sqrt, where
 
 _ALL = (*WORKING_NUMBERS, "bool")
@@ -34,3 +37,20 @@ for _dtype in INTEGERS:
 _conversion("float32", (*HALVES, *_ALL))
 _conversion("float64", _ALL)
 _conversion("bool", _ALL)
+
+
+def formula_of(instruction: Instruction, dtypes: Sequence[str]) -> tuple[Formula, Signature]:
+    """The formula whose loop runs an instruction of a pass, and its signature there."""
+    operation, operands, results = instruction
+    types = tuple(dtypes[value] for value in operands)
+    if isinstance(operation, Formula):
+        params = len(operation.params)
+        return operation, Signature(types[: len(types) - params], params)
+    signature = Signature(types, 0)
+    return next(
+        (formula, signature)
+        for formula in FORMULAS
+        if (formula.name, formula.package) == (operation.name, operation.package)
+        and signature in formula.signatures()
+        and formula.result_types(signature) == (dtypes[results[0]],)
+    )

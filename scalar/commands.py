@@ -23,15 +23,13 @@ def apply(
 
 def _beside(model: Scalar, operand: Any) -> Scalar:
     """An operand in the working type. A number is first rounded to the type of the tensor."""
-    if not isinstance(operand, Scalar):
+    if isinstance(operand, Scalar) and not isinstance(operand, Parameter):
+        return operand
+    if not isinstance(operand, Parameter):
         if model.given.dtype not in HALVES or not operand:
             return model.like(operand)
         operand = Parameter(model.builder, model.builder.constant(float(operand), "float64"))
-    if isinstance(operand, Parameter):
-        return cast(
-            cast(operand, model.given.dtype) if model.given.is_float else operand, model.dtype
-        )
-    return operand
+    return cast(cast(operand, model.given.dtype) if model.given.is_float else operand, model.dtype)
 
 
 def function(command: Command) -> Callable[..., Scalar]:

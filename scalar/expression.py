@@ -62,7 +62,7 @@ class Builder:
         self.makers: dict[Value, Instruction] = {}
         self.constants: dict[Value, Any] = {}
         self._inputs: dict[Value, Any] = {}
-        self._known: dict[Hashable, tuple[Value, ...]] = {}
+        self._known: dict[object, tuple[Value, ...]] = {}
 
     def input(self, label: Hashable, dtype: str) -> Value:
         """A value that comes from outside."""
@@ -122,7 +122,7 @@ class Builder:
         in_order = [instructions[first] for first in sorted(instructions)]
         return Expression(self.dtypes, inputs, constants, in_order, outputs)
 
-    def _values(self, key: Hashable, dtypes: tuple[str, ...]) -> tuple[Value, ...]:
+    def _values(self, key: object, dtypes: tuple[str, ...]) -> tuple[Value, ...]:
         values = self._known.get(key)
         if values is None:
             first = len(self.dtypes)

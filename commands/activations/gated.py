@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from ...registry.catalog import ops
-from ...registry.parameters import Param
+from ...registry.parameters import OneOf, Param
 from ...scalar.floats import clamp
 from ...scalar.formula import formula
 from ...scalar.primitives import Scalar, where
@@ -118,12 +118,6 @@ def _tanh_gelu_gradient(g: Scalar, x: Scalar) -> Scalar:
     return _TANH_GELU.gradient(g, x)
 
 
-def _as_approximation(name: Any) -> str:
-    if name not in ("none", "tanh"):
-        raise ValueError(f'expected "none" or "tanh", not {name!r}')
-    return str(name)
-
-
 def _tanh_gelu_argument(x: Any, scale: Any, cubic: Any) -> tuple[Any, Any]:
     """u and its slope."""
     return scale * x * (1 + cubic * x * x), scale * (1 + 3 * cubic * x * x)
@@ -157,7 +151,7 @@ def _gelu_rule(g: Any, x: Any, approximate: str) -> Any:
 
 
 @float_function(
-    params={"approximate": Param(_as_approximation, "none")},
+    params={"approximate": Param(OneOf(("none", "tanh")), "none")},
     onnx="Gelu",
     exact=_exact_gelu,
     ulp=ACTIVATION_BOUND,

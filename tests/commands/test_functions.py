@@ -160,7 +160,9 @@ def test_floats_are_cut_toward_zero_within_the_integers_range(source, dtype):
     info = np.iinfo(dtype)
     with np.errstate(all="ignore"):
         edges = np.array([info.min, info.max, -0.9, 0.9, -1.5, 100.7], np.float64).astype(source)
-        x = np.concatenate([specials(source), edges, any_bits(np.random.default_rng(0), 99, source)])
+        x = np.concatenate(
+            [specials(source), edges, any_bits(np.random.default_rng(0), 99, source)]
+        )
         wide = np.nan_to_num(x.astype(np.float64))
     expected = [min(max(int(value), info.min), info.max) for value in wide]
     assert nnc.cast(x, dtype).tolist() == expected
