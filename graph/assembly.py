@@ -102,10 +102,8 @@ class _Assembler:
     def only_runner(self) -> Runner | None:
         """The runner of a program that is one sweep over its inputs, whatever their size."""
         computation = self._computation
-        only, *others = [
-            node for node in computation.nodes if not isinstance(node.operation, Conversion)
-        ] or [None]
-        if only is None or others or not isinstance(only.operation, Fused):
+        only, *others = [n for n in computation.nodes if not isinstance(n.operation, Conversion)]
+        if others or not isinstance(only.operation, Fused):
             return None
         # With fewer elements, broadcasts and reductions have become mere copies.
         plain = math.prod(only.operation.extent) > 1 and not any(

@@ -86,8 +86,9 @@ class _Numbers:
             conversion = Conversion(command, {}, 1, 1, (0,), dtype, label)
             rewrite.nodes.append(Node(conversion, (value,), (made,)))
             return made
+        number: Any = rewrite.constants[value]
         try:
-            array = NumberConverter(dtype, label)(rewrite.constants[value])
+            array = NumberConverter(dtype, label)(number)
         except Error as error:
             raise command.blame(error) from None
         array.flags.writeable = False

@@ -208,7 +208,7 @@ def test_run_takes_what_a_call_takes(graph):
 def test_a_runner_writes_into_given_outputs_in_place_where_it_says_it_can(graph, flipped, size):
     a, b, c = (graph.input(name, (size,), "float64") for name in "abc")
     first = a * 2 + flipped(c)
-    second = nnc.scatter_add(first, [0], 1) + b
+    second = nnc.cumsum(first) + b
     program = graph.compile(first=first, second=second, same=flipped(first))
     runner = runner_of(program.definition)
     allowed = [pair for pair in itertools.product(range(3), repeat=2) if runner.may_reuse(*pair)]
