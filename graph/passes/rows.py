@@ -5,7 +5,7 @@ same rows, and each row of it needs only the same row of what the group makes.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 import attrs
 
@@ -18,30 +18,19 @@ from .prune import needed_nodes
 
 _MOST_MEMBERS = 48
 """Each thread keeps a few rows of all that the members make for each other."""
+_MOST_OPEN_GROUPS = 4
+_LONGEST_WAIT = 16
+"""How many nodes may overtake an open group, which keeps its inputs alive meanwhile."""
 
 
 def fuse_rows(computation: Computation, device: Device) -> Computation:
     """Fuse the rows of a scheduled computation, which stays scheduled."""
     if not any(_rows_reduced_by(node) for node in computation.nodes):
         return computation
-    parts: list[Node | _Group] = []
-    group = None
+    grouping = _Grouping(computation.specs, device)
     for node in computation.nodes:
-        if group and group.is_needed_by(node) and not (group.join(node) or group.defer(node)):
-            parts += [group, *group.deferred]
-            group = None
-        elif group:
-            if not (group.has(node) or (group.shares_an_input(node) and group.join(node))):
-                parts.append(node)  # it can run before the group
-            continue
-        if group := _start(node, computation.specs, device):
-            while parts and isinstance(last := parts[-1], Node) and group.prepend(last):
-                parts.pop()
-        else:
-            parts.append(node)
-    if group:
-        parts += [group, *group.deferred]
-    return attrs.evolve(computation, nodes=_finished(parts, computation))
+        grouping.place(node)
+    return attrs.evolve(computation, nodes=grouping.finish(computation.outputs.values()))
 
 
 def _rows_reduced_by(node: Node) -> int:
@@ -54,15 +43,63 @@ def _rows_reduced_by(node: Node) -> int:
     return math.prod(extent[: reduced[0]]) if reduced else 0
 
 
-def _start(node: Node, specs: Mapping[Value, TensorSpec], device: Device) -> "_Group | None":
-    rows = _rows_reduced_by(node)
-    group = _Group(rows, specs, device) if rows else None
-    return group if group and group.join(node) else None
+class _Grouping:
+    """A group stays open while later nodes do not need it, and those run before it."""
+
+    def __init__(self, specs: Mapping[Value, TensorSpec], device: Device) -> None:
+        self._specs, self._device = specs, device
+        self._placed: list[Node | _Group] = []
+        self._open: list[_Group] = []
+        """From the oldest. None of them needs another."""
+
+    def place(self, node: Node) -> None:
+        for group in [g for g in self._open if len(self._placed) > g.opened_at + _LONGEST_WAIT]:
+            self._close(group)
+        needed = [group for group in self._open if group.is_needed_by(node)]
+        for group in needed:
+            if group is needed[-1] and (group.join(node) or group.defer(node)):
+                return
+            self._close(group)
+        if not any(group.shares_an_input(node) and group.join(node) for group in self._open):
+            self._start(node)
+
+    def _start(self, node: Node) -> None:
+        rows = _rows_reduced_by(node)
+        group = _Group(rows, len(self._placed), self._specs, self._device) if rows else None
+        if group is None or not group.join(node):
+            self._placed.append(node)
+            return
+        while self._placed and isinstance(last := self._placed[-1], Node):
+            if any(other.needs(last) for other in self._open) or not group.prepend(last):
+                break
+            self._placed.pop()
+        self._open.append(group)
+        if len(self._open) > _MOST_OPEN_GROUPS:
+            self._close(self._open[0])
+
+    def _close(self, group: "_Group") -> None:
+        self._open.remove(group)
+        self._placed += [group, *group.deferred]
+
+    def finish(self, outputs: Iterable[Value]) -> tuple[Node, ...]:
+        """A group stores only what is needed after it, so the last one is finished first."""
+        for group in list(self._open):
+            self._close(group)
+        needed = set(outputs)
+        nodes: list[Node] = []
+        for part in reversed(self._placed):
+            for node in reversed(part.nodes(needed) if isinstance(part, _Group) else [part]):
+                nodes.append(node)
+                needed.update(node.inputs)
+        return tuple(reversed(nodes))
 
 
 class _Group:
-    def __init__(self, rows: int, specs: Mapping[Value, TensorSpec], device: Device) -> None:
+    def __init__(
+        self, rows: int, opened_at: int, specs: Mapping[Value, TensorSpec], device: Device
+    ) -> None:
         self.rows = rows
+        self.opened_at = opened_at
         self.members: list[Node] = []
         """Fused nodes, and reshapes of their results."""
         self.deferred: list[Node] = []
@@ -74,8 +111,9 @@ class _Group:
         self._read_across: set[Value] = set()
         """The values of which some member reads more than the row that it is at."""
 
-    def has(self, node: Node) -> bool:
-        return node is self.members[-1] or (bool(self.deferred) and node is self.deferred[-1])
+    def needs(self, node: Node) -> bool:
+        read = self._read.union(*(later.inputs for later in self.deferred))
+        return not read.isdisjoint(node.outputs)
 
     def is_needed_by(self, node: Node) -> bool:
         return any(value in self._made or value in self._made_later for value in node.inputs)
@@ -191,14 +229,3 @@ def _aligned(shape: Sizes, rank: int, missing_axes: int) -> Sizes:
         for axis in reversed(range(rank))
     ]
     return tuple(reversed(backwards))
-
-
-def _finished(parts: Sequence[Node | _Group], computation: Computation) -> tuple[Node, ...]:
-    """A group stores only what is needed after it, so the last one is finished first."""
-    needed = set(computation.outputs.values())
-    nodes: list[Node] = []
-    for part in reversed(parts):
-        for node in reversed(part.nodes(needed) if isinstance(part, _Group) else [part]):
-            nodes.append(node)
-            needed.update(node.inputs)
-    return tuple(reversed(nodes))

@@ -179,3 +179,12 @@ def test_random_work_on_rows(graph, seed):
     results = [pool[-1], *rng.choices(pool, k=2), *graph.gradients(pool[-1], inputs[: seed % 4])]
     layouts = ["c", rng.choice(LAYOUTS)]
     checked(graph, {f"y{i}": y for i, y in enumerate(results)}, layouts, seed)
+
+
+def test_independent_work_on_other_rows_fuses_too(graph):
+    inputs = [graph.input(f"x{rows}", (rows, 30), "float32") for rows in (5, 6, 7)]
+    tops = [nnc.reduce_max(x, -1, keepdims=True) for x in inputs]
+    outputs = {
+        f"y{i}": softmax(x - top) for i, (x, top) in enumerate(zip(inputs, tops, strict=True))
+    }
+    assert kinds(checked(graph, outputs)) == ["rows"] * 3
