@@ -69,16 +69,23 @@ class _Grouping:
         if group is None or not group.join(node):
             self._placed.append(node)
             return
-        while self._placed and isinstance(last := self._placed[-1], Node):
-            if any(other.needs(last) for other in self._open) or not group.prepend(last):
-                break
-            self._placed.pop()
         self._open.append(group)
         if len(self._open) > _MOST_OPEN_GROUPS:
             self._close(self._open[0])
 
     def _close(self, group: "_Group") -> None:
+        """Place a group, which first takes in recent nodes whose results only it has used."""
         self._open.remove(group)
+        used = set().union(*(other.used for other in self._open))
+        end = len(self._placed)
+        for position in reversed(range(max(end - 2 * _LONGEST_WAIT, 0), end)):
+            part = self._placed[position]
+            if isinstance(part, _Group):
+                used |= part.used
+            elif used.isdisjoint(part.outputs) and group.prepend(part):
+                del self._placed[position]
+            else:
+                used.update(part.inputs)
         self._placed += [group, *group.deferred]
 
     def finish(self, outputs: Iterable[Value]) -> tuple[Node, ...]:
@@ -111,9 +118,10 @@ class _Group:
         self._read_across: set[Value] = set()
         """The values of which some member reads more than the row that it is at."""
 
-    def needs(self, node: Node) -> bool:
-        read = self._read.union(*(later.inputs for later in self.deferred))
-        return not read.isdisjoint(node.outputs)
+    @property
+    def used(self) -> set[Value]:
+        """All that the members and the deferred nodes read."""
+        return self._read.union(*(node.inputs for node in self.deferred))
 
     def is_needed_by(self, node: Node) -> bool:
         return any(value in self._made or value in self._made_later for value in node.inputs)
@@ -132,10 +140,11 @@ class _Group:
         return True
 
     def prepend(self, node: Node) -> bool:
-        """Add a fused node at the start, if it fits and makes something for the group."""
-        across = self._fit(node) if type(node.operation) is Fused else None
-        feeds = not self._read.isdisjoint(node.outputs)
-        if across is None or not feeds or not self._read_across.isdisjoint(node.outputs):
+        """Add a node at the start, if it fits and makes something for the group."""
+        if self._read.isdisjoint(node.outputs) or not self._read_across.isdisjoint(node.outputs):
+            return False
+        across = self._fit(node)
+        if across is None:
             return False
         self._add(0, node, across)
         return True
@@ -185,19 +194,31 @@ class _Group:
         }
 
     def nodes(self, needed: set[Value]) -> list[Node]:
-        """The group as one node, followed by those of its reshapes that are `needed` later."""
-        passes = [member for member in self.members if type(member.operation) is Fused]
-        extents = [m.operation.extent for m in passes if isinstance(m.operation, Fused)]
+        """The group as one node, between the reshapes of its inputs and those `needed` later."""
+        before: list[Node] = []
+        members: list[Node] = []
+        made: set[Value] = set()
+        for node in self.members:
+            if isinstance(node.operation, View) and node.inputs[0] not in made:
+                before.append(node)
+            else:
+                members.append(node)
+                made.update(node.outputs)
+        extents = [node.operation.extent for node in members if isinstance(node.operation, Fused)]
         if sum(math.prod(extent) > self.rows for extent in extents) < 2:
             return self.members  # no row would be read twice
-        views = [member for member in self.members if isinstance(member.operation, View)]
-        views, stored = needed_nodes(views, needed & self._made)
-        read = dict.fromkeys(value for member in self.members for value in member.inputs)
-        inputs = [value for value in read if value not in self._made]
-        outputs = [value for member in passes for value in member.outputs if value in stored]
-        widest = max(extents, key=math.prod)
-        across = frozenset(self._read_across)
-        return [Rows.node(self.members, inputs, outputs, widest, None, self.rows, across), *views]
+        views = [node for node in members if isinstance(node.operation, View)]
+        after, stored = needed_nodes(views, needed & made)
+        stored -= {node.outputs[0] for node in views}
+        read = dict.fromkeys(value for node in members for value in node.inputs)
+        inputs = [value for value in read if value not in made]
+        outputs = [value for node in members for value in node.outputs if value in stored]
+        widest, across = max(extents, key=math.prod), frozenset(self._read_across)
+        return [
+            *before,
+            Rows.node(members, inputs, outputs, widest, None, self.rows, across),
+            *after,
+        ]
 
 
 def _leading_axes(extent: Sizes, rows: int) -> int | None:

@@ -169,7 +169,7 @@ def test_random_work_on_rows(graph, seed):
         lambda x: x / (x * x + 1),
         lambda x: nnc.reshape(-nnc.reshape(x, shape=(-1, x.shape[-1])), shape=x.shape),
         lambda x: nnc.reshape(-nnc.reshape(x, shape=(x.shape[-1], -1)), shape=x.shape),
-        lambda x: x + nnc.reduce_sum(x, -1) if x.shape[-2:] == (side, side) else x,
+        lambda x: x + nnc.reduce_sum(x, -1) if set(x.shape) == {side} else x,
         lambda x: x - reduced(x),
         reduced,
         softmax,
