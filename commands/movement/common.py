@@ -1,6 +1,5 @@
 """What the declarations of this family share."""
 
-import numbers
 from functools import partial
 from typing import Any
 
@@ -22,7 +21,7 @@ def as_value(value: Any) -> Any:
 
 def check_value(value: Any, dtype: str) -> None:
     """Refuse a value that a type of whole numbers cannot hold exactly."""
-    if dtype in FLOATS or not isinstance(value, numbers.Real):
+    if dtype in FLOATS or not isinstance(value, int | float):
         return
     count = 2 if dtype == "bool" else 256 ** ITEMSIZE[dtype]
     lowest = -count // 2 if dtype.startswith("int") else 0

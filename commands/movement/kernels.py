@@ -1,20 +1,20 @@
 """Most movements are copies between NumPy views, which the tile engine makes."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, count, pairwise
-from typing import Any, cast
+from itertools import accumulate, pairwise
+from operator import itemgetter, methodcaller
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
-from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import copier
 from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import Target
 from ...runtime.cpu.reducing import Sizes
 from ...runtime.kernels import Builds
-from ...runtime.runners import PythonRunner, Runner
+from ...runtime.runners import Runner
 from ...runtime.scalars import NumberConverter
 from ...runtime.tensors import Array
 from ...scalar.primitives import Scalar
@@ -22,19 +22,26 @@ from ..kernels import IdentityKernel, prepared_by
 from .padding import Margins, crop_index, margins
 from .shapes import format_axes, permutation, source_format
 from .slicing import slices
+from .view_copies import ViewCopies
 
-Arrays = tuple[Array, ...]
+View = Callable[[Array], Array] | None
 
 _LOOPS = "nnc.commands.movement.index_loops"
 
 
-def _copier(call: Call, slot: int, target: Target) -> Runner:
-    """Copies an input to the output."""
-    return copier(str(call.input_dtypes()[slot]), call.outputs.required(0).dtype, target)
+class Copy(NamedTuple):
+    """A copy from a view of an input to a view of the output. A view of None is the whole array."""
+
+    copier: Runner
+    slot: int | None
+    """The input, or None for the output itself."""
+    source: View = None
+    target: View = None
 
 
-def _runner(call: Call, move: Callable[[Arrays, Arrays], None]) -> Runner:
-    return PythonRunner(move, len(call.inputs), 1, {})
+def _copy(call: Call, target: Target, slot: int, source: View = None, to: View = None) -> Copy:
+    dtypes = str(call.input_dtypes()[slot]), call.outputs.required(0).dtype
+    return Copy(copier(*dtypes, target), slot, source, to)
 
 
 def _value(call: Call) -> Array:
@@ -60,21 +67,13 @@ fill_forward = stop_gradient_backward = Builds(_Fill)
 
 @prepared_by
 def reshape_forward(call: Call, target: Target) -> Runner:
-    copy, shape = _copier(call, 0, target), call.inputs.required(0).shape
-
-    def reshape(inputs: Arrays, outputs: Arrays) -> None:
-        (y,) = outputs
-        dense = y if y.flags.c_contiguous else empty(y.shape, y.dtype.name)
-        copy(inputs, (dense.reshape(shape),))
-        if dense is not y:
-            copy((dense,), outputs)
-
-    return _runner(call, reshape)
+    x = call.inputs.required(0)
+    copy = _copy(call, target, 0, to=methodcaller("reshape", x.shape))
+    return ViewCopies([copy], 1, target, dense_type=x.dtype)
 
 
 def _transposer(call: Call, order: tuple[int, ...], target: Target) -> Runner:
-    copy = _copier(call, 0, target)
-    return _runner(call, lambda inputs, outputs: copy((inputs[0].transpose(order),), outputs))
+    return ViewCopies([_copy(call, target, 0, methodcaller("transpose", order))], 1, target)
 
 
 @prepared_by
@@ -90,24 +89,18 @@ def format_transform_forward(call: Call, target: Target) -> Runner:
     return _transposer(call, format_axes(source, call.params["target"], len(x.shape)), target)
 
 
+def _slicer(call: Call) -> View:
+    return itemgetter(slices(len(call.inputs.required(0).shape), **call.params))
+
+
 @prepared_by
 def slice_forward(call: Call, target: Target) -> Runner:
-    copy = _copier(call, 0, target)
-    index = slices(len(call.inputs.required(0).shape), **call.params)
-    return _runner(call, lambda inputs, outputs: copy((inputs[0][index],), outputs))
+    return ViewCopies([_copy(call, target, 0, _slicer(call))], 1, target)
 
 
 @prepared_by
 def slice_scatter_forward(call: Call, target: Target) -> Runner:
-    copy, update = _copier(call, 0, target), _copier(call, 1, target)
-    index = slices(len(call.inputs.required(0).shape), **call.params)
-
-    def scatter(inputs: Arrays, outputs: Arrays) -> None:
-        if inputs[0] is not outputs[0]:
-            copy(inputs, outputs)
-        update(inputs[1:], (outputs[0][index],))
-
-    return _runner(call, scatter)
+    return ViewCopies([_copy(call, target, 0), _copy(call, target, 1, to=_slicer(call))], 2, target)
 
 
 @prepared_by
@@ -115,40 +108,25 @@ def concat_forward(call: Call, target: Target) -> Runner:
     result = call.outputs.required(0)
     axis = call.params["axis"] % len(result.shape)
     offsets = accumulate((spec.shape[axis] for spec in call.inputs if spec), initial=0)
-    pieces = [
-        (slot, copier(str(dtype), result.dtype, target), (*[slice(None)] * axis, slice(*bounds)))
-        for slot, dtype, bounds in zip(count(), call.input_dtypes(), pairwise(offsets))
-    ]
-
-    def concat(inputs: Arrays, outputs: Arrays) -> None:
-        for slot, copy, index in pieces:
-            copy((inputs[slot],), (outputs[0][index],))
-
-    return _runner(call, concat)
+    places = [itemgetter((*[slice(None)] * axis, slice(*ends))) for ends in pairwise(offsets)]
+    copiers = [copier(str(dtype), result.dtype, target) for dtype in call.input_dtypes()]
+    copies = [Copy(copiers[slot], slot, None, place) for slot, place in enumerate(places)]
+    return ViewCopies(copies, len(copies), target)
 
 
 @prepared_by
 def pad_forward(call: Call, target: Target) -> Runner:
-    copy, value, mode = _copier(call, 0, target), _value(call), call.params["mode"]
-    shape = call.inputs.required(0).shape
+    shape, value, mode = call.inputs.required(0).shape, _value(call), call.params["mode"]
     sides = margins(len(shape), call.params["pads"], call.params["axes"])
-    kept = crop_index(shape, sides)
     interior = [slice(m.before, m.before + m.kept(n)) for n, m in zip(shape, sides, strict=True)]
-    middle = (*interior, ...)
+    kept = itemgetter(crop_index(shape, sides))
+    copies = [_copy(call, target, 0, kept, itemgetter((*interior, ...)))]
     # From the last axis to the first, the margins grow from what is already written.
-    growth = [
-        ((*interior[:axis], to), origin and (*interior[:axis], origin))
-        for axis in reversed(range(len(shape)))
-        for to, origin in _margin_copies(sides[axis], sides[axis].kept(shape[axis]), mode)
-    ]
-
-    def pad(inputs: Arrays, outputs: Arrays) -> None:
-        (y,) = outputs
-        copy((inputs[0][kept],), (y[middle],))
-        for to, origin in growth:
-            copy((y[origin] if origin else value,), (y[to],))
-
-    return _runner(call, pad)
+    for axis in reversed(range(len(shape))):
+        for to, origin in _margin_copies(sides[axis], sides[axis].kept(shape[axis]), mode):
+            source = itemgetter((*interior[:axis], origin)) if origin else lambda _: value
+            copies.append(Copy(copies[0].copier, None, source, itemgetter((*interior[:axis], to))))
+    return ViewCopies(copies, 1, target)
 
 
 def _margin_copies(sides: Margins, size: int, mode: str) -> list[tuple[slice, slice | None]]:

@@ -49,30 +49,38 @@ def _as_mode(mode: Any) -> str:
     return str(mode)
 
 
-def margins(rank: int, pads: Shape, axes: Axes) -> list[Margins]:
-    """The margins of every axis."""
+def _widths(rank: int, pads: Shape, axes: Axes) -> list[tuple[Any, Any]]:
+    """The widths before and after every axis."""
     padded = distinct_axes(axes, rank)
+    if len(pads) in (1, 2):
+        pads = (pads[0],) * len(padded) + (pads[-1],) * len(padded)
     if len(pads) != 2 * len(padded):
         raise ArgumentError(
             f"parameter pads has {len(pads)} widths, but needs two for each of {len(padded)} axes"
         )
     widths = dict(zip(padded, zip(pads, pads[len(padded) :], strict=False), strict=True))
+    return [widths.get(axis, (0, 0)) for axis in range(rank)]
+
+
+def margins(rank: int, pads: Shape, axes: Axes) -> list[Margins]:
+    """The margins of every axis."""
     return [
         Margins(*(maximum(width, 0) for width in (-before, -after, before, after)))
-        for before, after in (widths.get(axis, (0, 0)) for axis in range(rank))
+        for before, after in _widths(rank, pads, axes)
     ]
 
 
 def _padded_shape(shape: Shape, pads: Shape, axes: Axes, mode: str = "constant") -> Shape:
-    sizes = []
+    sizes = tuple(
+        n + a + b for n, (a, b) in zip(shape, _widths(len(shape), pads, axes), strict=True)
+    )
     for axis, (size, sides) in enumerate(zip(shape, margins(len(shape), pads, axes), strict=True)):
         kept = sides.kept(size)
-        sizes.append(kept + sides.before + sides.after)
         if isinstance(kept, int) and kept < 0:
             raise ShapeError(f"parameter pads crops axis {axis} by more than its size, {size}")
-        if kept == 0 and mode != "constant" and isinstance(sizes[-1], int) and sizes[-1]:
+        if kept == 0 and mode != "constant" and isinstance(sizes[axis], int) and sizes[axis]:
             raise ShapeError(f"axis {axis} of input x is empty, so mode {mode!r} cannot pad it")
-    return tuple(sizes)
+    return sizes
 
 
 def _padded_spec(
@@ -132,7 +140,8 @@ def pad_forward() -> None:
     """y = x with margins along `axes` (all by default); a negative width crops first.
 
     `pads` has a (before, after) pair for each axis, or as in ONNX all widths before and then all
-    after. `mode` is "constant" (with `value`), "reflect", "edge" or "wrap", as in NumPy.
+    after. One width or one pair serves every axis.
+    `mode` is "constant" (with `value`), "reflect", "edge" or "wrap", as in NumPy.
     """
 
 

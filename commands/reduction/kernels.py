@@ -34,6 +34,11 @@ class _Sum(IdentityKernel):
         dropped = 0 if call.params["keepdims"] else sum(1 << axis for axis in axes)
         return (dropped, 0) if call.command.is_backward else (0, dropped)
 
+    def working_type(self, call: Call, reads: int) -> str:
+        # A formula with a bool result compares its operands, but these terms become bools.
+        is_bool = call.outputs.required(0).dtype == "bool"
+        return "bool" if is_bool else super().working_type(call, reads)
+
 
 class _Product(_Sum):
     def combining(self, call: Call) -> Combining:

@@ -26,12 +26,12 @@ cdef struct Spans:
 cdef class DenseRunner(Runner):
     """Copies the arrays that its loops cannot take as they lie, then calls `run_dense`.
 
-    `input_types` has a type for each input slot, or None for an input to leave as it is.
+    There is a type for each input slot and for the output, or None for an array to leave as it is.
     """
 
     def __init__(self, input_types, output_type, target):
         self.input_types = tuple([name and NUMPY_DTYPES[name] for name in input_types])
-        self.output_type = NUMPY_DTYPES[output_type]
+        self.output_type = output_type and NUMPY_DTYPES[output_type]
         self.target, self.threaded = target, target.threaded
 
     cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
@@ -42,7 +42,7 @@ cdef class DenseRunner(Runner):
             if dtype is not None and not is_dense(array, dtype):
                 array = as_dense(array, dtype.name, self.target)
             arrays.append(array)
-        if is_dense(output, self.output_type):
+        if self.output_type is None or is_dense(output, self.output_type):
             return self.run_dense(items_of(arrays), output)
         result = empty((<object>output).shape, self.output_type)
         self.run_dense(items_of(arrays), result)

@@ -124,6 +124,11 @@ def test_pad_is_that_of_numpy_after_cropping(data, shape, dtype, rng):
     assert_same_bits(nnc.pad(x, np.transpose(widths).ravel(), mode=mode, value=1), expected)
 
 
+@pytest.mark.parametrize("pads", [2, (1, 2), [(0, 3)]])
+def test_one_width_or_pair_pads_every_axis(pads):
+    assert_same_bits(nnc.pad(X, pads), np.pad(X, pads))
+
+
 @settings(max_examples=80)
 @given(data=st.data(), shape=SHAPES.filter(len), dtype=ALL_TYPES, rng=generators)
 def test_index_select_is_take(data, shape, dtype, rng):
@@ -243,7 +248,7 @@ def test_outputs_may_overlap_inputs():
         (lambda: nnc.concat(X, X[0], axis=2), "more0 has shape"),
         (lambda: nnc.concat(1.0, 2.0), "no axis 0"),
         (lambda: nnc.concat(), "concat.*x"),
-        (lambda: nnc.pad(X, [1, 1]), "two for each of 3"),
+        (lambda: nnc.pad(X, [1, 1, 1, 1]), "two for each of 3"),
         (lambda: nnc.pad(X, [-2, -1], 0), "more than its size"),
         (lambda: nnc.pad(X[:0], [1, 0], 0, "edge"), "empty"),
         (lambda: nnc.pad(X, [1, 0], 0, "mirror"), "no mode"),

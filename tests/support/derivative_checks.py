@@ -7,14 +7,15 @@ import nnc
 
 
 def derivatives(function, arrays, seed, directions):
-    """The value, the gradients of `sum(seed * y)`, and their derivatives along `directions`."""
+    """y, the gradients of `sum(seed * y)`, their derivatives along `directions`, and y's."""
     graph = nnc.Graph()
     symbols = [graph.input(f"x{i}", array.shape, array.dtype) for i, array in enumerate(arrays)]
     weights = graph.input("seed", seed.shape, seed.dtype)
     y = function(*symbols)
     first = graph.gradients(y, symbols, seed=weights)
     along = nnc.ewsum(*(nnc.reduce_sum(d * v) for d, v in zip(first, directions, strict=True)))
-    results = [y, *first, *graph.gradients(along, [*symbols, weights])]
+    (tangent,) = graph.jvp([y], symbols, [graph.constant(v) for v in directions])
+    results = [y, *first, *graph.gradients(along, [*symbols, weights]), tangent]
     program = graph.compile(**{f"y{i}": result for i, result in enumerate(results)})
     return list(program(seed=seed, **{f"x{i}": array for i, array in enumerate(arrays)}).values())
 
@@ -32,5 +33,5 @@ def assert_like_pytorch(function, peer, *arrays):
     along = sum((d * torch.tensor(v)).sum() for d, v in zip(first, directions, strict=True))
     second = torch.autograd.grad(along, [*tensors, weights], materialize_grads=True)
     found = derivatives(function, arrays, seed, directions)
-    for actual, expected in zip(found, [y, *first, *second], strict=True):
+    for actual, expected in zip(found, [y, *first, *second, second[-1]], strict=True):
         np.testing.assert_allclose(actual, expected.detach().numpy(), 1e-12, 1e-13, strict=True)
