@@ -22,6 +22,7 @@ from .passes.reshapes import move_reshapes
 from .passes.rows import fuse_rows
 from .passes.schedule import schedule
 from .passes.specialize import specialize
+from .passes.tailor import tailor
 
 
 def optimize(
@@ -51,6 +52,7 @@ def optimize(
     computation = fuse(computation)
     computation = schedule(computation)
     computation = fuse_rows(computation, device)
+    computation = tailor(computation, device)
     if outputs_given:
         computation = write_outputs_last(computation, device)
     return plan_memory(computation, device, outputs_given)

@@ -71,6 +71,19 @@ def is_reshape(operation: Operation) -> bool:
 
 
 @attrs.frozen(eq=False)
+class Tailored(Sized):
+    """A kernel that is prepared for this one node."""
+
+    constants: int
+    """A mask of the input slots that hold constants."""
+    epilogue: Node | None
+    """A fused node whose first input is the kernel's result.
+
+    The tailored node has its other inputs after the slots, and its outputs.
+    """
+
+
+@attrs.frozen(eq=False)
 class Conversion(Operation):
     """Turns a call's Python number into a 0-d array. `command` is the first that takes it."""
 

@@ -9,13 +9,13 @@ import attrs
 from ..registry.dtypes import ITEMSIZE
 from ..registry.specs import TensorSpec
 from .nodes import Computation, Node, Value
-from .operations import Conversion, Fused, Rows, View, sizes_of
+from .operations import Conversion, Fused, Rows, Tailored, View, sizes_of
 from .passes.memory import last_uses
 
 
 @attrs.frozen
 class Stage:
-    """One pass over memory, one view, or one call of a kernel that does not fuse."""
+    """One pass over memory, one view, or one call of a kernel, perhaps with an epilogue."""
 
     kind: str
     """"fused" (element-wise), "sum" (element-wise, then reduced), "rows", "view" or "kernel"."""
@@ -98,6 +98,9 @@ def _kind(node: Node) -> str:
 
 def _values_made(node: Node) -> Iterator[Value]:
     yield from node.outputs
+    if isinstance(node.operation, Tailored) and (epilogue := node.operation.epilogue):
+        yield epilogue.inputs[0]
+        yield from _values_made(epilogue)
     for member in node.operation.members if isinstance(node.operation, Fused) else ():
         yield from _values_made(member)
 

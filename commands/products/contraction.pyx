@@ -13,21 +13,22 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from cpython.ref cimport PyObject
 
 from ...runtime.cpu.buffers cimport new_array
-from ...runtime.cpu.passes cimport ceil_divide, whole_lines, zeros
+from ...runtime.cpu.passes cimport Operand as Port, Pass, ceil_divide, whole_lines, zeros
 from ...runtime.cpu.threads cimport WORK_PER_TASK, fewest_tasks, launch, workers_for
 from ...runtime.runners cimport Runner
 from .blocks cimport (
     BFLOAT16, BOOL, BRANCH, FLOAT, FLOAT16, SIGNED, UNSIGNED, Encoding, Kind, Panels, Routines,
 )
+from .epilogues cimport LONGEST_RUN
 from .schedule cimport (
-    A, B, BIAS, MOST_OPERANDS, Y, Problem, Schedule, cut_blocks, orient,
+    A, B, BIAS, MOST_OPERANDS, OTHERS, Y, Problem, Schedule, cut_blocks, orient,
 )
-from .tasks cimport (
-    UNCUT, Block, Job, Workspace, finish_block, gather, kept_batch_size, kept_panels, lay_out,
-    next_part, run_block,
-)
+from .tasks cimport finish_block, kept_batch_size, kept_panels, run_block
 from .walks cimport (
     BATCH, COLUMNS, DEPTH, MOST_AXES, ROLES, ROWS, Operand, Walk, add_inner_axis, start_walk,
+)
+from .workspaces cimport (
+    A_CONSTANT, THE_SUMS, UNCUT, Block, Epilogue, Job, Workspace, gather, lay_out, next_part,
 )
 
 import numpy as np
@@ -59,6 +60,9 @@ cdef struct Round:
     char* sums                       # a running total for each block, then one for each task
     Py_ssize_t block_size
 
+MOST_OTHERS = MOST_OPERANDS - OTHERS
+"""How many arrays an epilogue may read and write, beside the sums and its first output."""
+
 cdef cnp.dtype BYTE = np.dtype(np.uint8)
 cdef dict ROLE_NUMBERS = {"batch": BATCH, "rows": ROWS, "columns": COLUMNS, "depth": DEPTH}
 cdef dict KINDS = {
@@ -87,18 +91,54 @@ cdef class Packed:
 
 
 @cython.final
+cdef class Finisher:
+    """Owns an `Epilogue`. Slot 0 of its listing has the sums."""
+
+    cdef Epilogue epilogue
+    cdef Pass sweep
+    cdef list constants
+    cdef int other_inputs
+
+    def __init__(self, listing, int other_inputs):
+        cdef Epilogue* epilogue = &self.epilogue
+        cdef int index, count = len(listing.inputs) + len(listing.outputs)
+        self.sweep, self.constants, self.other_inputs = Pass(listing), [], other_inputs
+        epilogue.code = &self.sweep.code
+        epilogue.ports = <Port*>zeros(count, sizeof(Port))
+        epilogue.operands = <int*>zeros(count, sizeof(int))
+        epilogue.constants = <char**>zeros(count, sizeof(char*))
+        for index, port in enumerate(listing.inputs):
+            epilogue.operands[index] = OTHERS + port.slot - 1 if port.slot else THE_SUMS
+            if port.constant is not None:
+                copies = np.full(LONGEST_RUN, port.constant)
+                self.constants.append(copies)
+                epilogue.operands[index] = A_CONSTANT
+                epilogue.constants[index] = <char*>cnp.PyArray_DATA(copies)
+                epilogue.ports[index].uniform = not epilogue.code.ports[index].needs_fill
+        for index, port in enumerate(listing.outputs, len(listing.inputs)):
+            epilogue.operands[index] = OTHERS + other_inputs + port.slot - 1 if port.slot else Y
+
+    def __dealloc__(self):
+        PyMem_Free(self.epilogue.ports)
+        PyMem_Free(self.epilogue.operands)
+        PyMem_Free(self.epilogue.constants)
+
+
+@cython.final
 cdef class Contraction(Runner):
-    """Runs on the inputs (a, b, bias) and the output y.
+    """Runs on the inputs (a, b, bias) and the output y, each followed by those of an epilogue.
 
     Args:
         axes: `(role, size, places)` for each axis, the outermost first. A role is "batch", "rows"
             (b lacks it), "columns" (a lacks it) or "depth" (it is summed over). `places` has, for
-            each of a, b, y and bias, None or `(the array's axis, the step along it)`.
-        dtypes: Those of a, b, y and, if there is one, the bias.
+            each of a, b, y, bias and the epilogue's other inputs and outputs, None or
+            `(the array's axis, the step along it)`.
+        dtypes: Those of a, b, y and bias, which may be None.
         target: Where to run.
         constants: A mask of the inputs whose values are the same in every run.
         lanes: Whether a has the columns too. Then they are one dense axis of it, it has the
             working type, and a vector's worth of memory follows it.
+        epilogue: Its tensors all have the type of y, which is the working type.
     """
 
     cdef Routines* routines
@@ -106,17 +146,24 @@ cdef class Contraction(Runner):
     cdef int axis_count, operand_count, constants
     cdef Py_ssize_t sizes[ROLES]
     cdef Encoding encodings[MOST_OPERANDS]
-    cdef bint threaded, lanes
+    cdef bint threaded, lanes, has_bias, kept_transposed
     cdef Packed kept
+    cdef Finisher finisher
 
-    def __init__(self, axes, dtypes, target, int constants=0, bint lanes=False):
+    def __init__(self, axes, dtypes, target, int constants=0, bint lanes=False, epilogue=None):
         working = working_type(dtypes[Y])
         capsule = target.load(f"{__package__}.product_loops").ROUTINES[working]
         self.routines = <Routines*>PyCapsule_GetPointer(capsule, NULL)
         self.threaded, self.constants, self.lanes = target.threaded, constants, lanes
-        self.operand_count = len(dtypes)
-        for index, dtype in enumerate(dtypes):
-            self.encodings[index] = encoding_of(dtype, working)
+        self.has_bias = dtypes[BIAS] is not None
+        self.operand_count = BIAS + self.has_bias
+        if epilogue:
+            self.finisher = Finisher(epilogue.listing, len(epilogue.inputs))
+            self.operand_count = OTHERS + len(epilogue.inputs) + len(epilogue.outputs) - 1
+            assert self.operand_count <= MOST_OPERANDS
+        for index in range(self.operand_count):
+            dtype = dtypes[index] if index < OTHERS else working
+            self.encodings[index] = encoding_of(dtype or working, working)
         self.sizes = [1, 1, 1, 1]
         if any([not size and role != "depth" for role, size, _ in axes]):
             self.sizes[BATCH], axes = 0, []
@@ -143,14 +190,18 @@ cdef class Contraction(Runner):
         cdef PyObject* arrays[MOST_OPERANDS]
         cdef Py_ssize_t walks[MOST_OPERANDS][2][MOST_AXES + ROLES]
         cdef Job job
-        cdef int index, workers
+        cdef int index, other, workers
         cdef double work
         if not self.sizes[BATCH]:
             return 0
         arrays[A], arrays[B], arrays[Y] = inputs[0], inputs[1], outputs[0]
-        job.problem.has_bias = self.operand_count > BIAS
-        if job.problem.has_bias:
-            arrays[BIAS] = inputs[2]
+        arrays[BIAS] = inputs[2] if self.has_bias else outputs[0]  # which is then never read
+        for index in range(self.operand_count - OTHERS):
+            other = index - self.finisher.other_inputs
+            arrays[OTHERS + index] = inputs[3 + index] if other < 0 else outputs[1 + other]
+        job.epilogue = NULL if self.finisher is None else &self.finisher.epilogue
+        job.problem.has_bias, job.problem.has_epilogue = self.has_bias, job.epilogue != NULL
+        job.problem.operand_count = self.operand_count
         for index in range(self.operand_count):
             self.bind(
                 &job.problem.operands[index], index, <cnp.ndarray>arrays[index],
@@ -223,7 +274,8 @@ cdef class Contraction(Runner):
         cdef Packed packed = self.kept
         cdef Py_ssize_t size
         if packed is not None and <PyObject*>packed.original == array:
-            return packed
+            if self.kept_transposed == job.schedule.transposed:
+                return packed
         key = <size_t>b.data, <size_t>self.routines, (<object>array).dtype, layout_of(b)
         packed = kept_constants.get(key)
         if packed is None:
@@ -233,7 +285,7 @@ cdef class Contraction(Runner):
             job.kept_b = <char*>cnp.PyArray_DATA(packed.memory)
             launch(pack_task, job, problem.sizes[BATCH] * job.schedule.column_blocks, workers, size)
             kept_constants[key] = packed
-        self.kept = packed
+        self.kept, self.kept_transposed = packed, job.schedule.transposed
         return packed
 
 

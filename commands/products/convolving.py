@@ -10,15 +10,19 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
+from ...registry.specs import Shape, TensorSpec
 from ...runtime.cpu.levels import Target
-from ...runtime.kernels import Builds, Kernel
+from ...runtime.kernels import Builds, Epilogue
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.tensors import Array
 from .contraction import Contraction, working_type
+from .kernels import ContractionKernel, operand_types
 from .padding import Padding
-from .windows import Image, Window, channels_first, image_in, windows_over
+from .windows import Window, channels_first, image_of, windows_over
 
 # Groups with fewer filters than this go side by side in a vector, if there are enough groups.
 FEW_FILTERS = 8
@@ -38,17 +42,20 @@ class Geometry(NamedTuple):
     format: str
 
 
+class Options(NamedTuple):
+    """What a `Contraction` needs beside its axes."""
+
+    dtypes: Sequence[Any]
+    target: Target
+    constants: int
+    epilogue: Epilogue | None
+
+
 class Correlation:
     """The sums of an image's windows times filters, or `of_filters`, times a result's gradient."""
 
-    def __init__(
-        self,
-        sizes: Geometry,
-        dtypes: Sequence[str],
-        target: Target,
-        constants: int = 0,
-        of_filters: bool = False,
-    ) -> None:
+    def __init__(self, sizes: Geometry, options: Options, of_filters: bool = False) -> None:
+        dtypes, target, constants, epilogue = options
         is_float = dtypes[2] in FLOATS
         lanes = is_float and sizes.filters < FEW_FILTERS and sizes.groups >= ENOUGH_GROUPS
         spatial = range(3, 3 + len(sizes.axes))
@@ -75,11 +82,14 @@ class Correlation:
         ]
         if of_filters:
             axes = [(role, size, [x, y, w]) for role, size, (x, w, y, _) in axes]
+        elif epilogue:
+            others = len(epilogue.inputs) + len(epilogue.outputs) - 1
+            axes = [(role, size, places + places[2:3] * others) for role, size, places in axes]
         dtypes = [self.pad.dtype if self.pad.copies else dtypes[0], *dtypes[1:]]
-        self.contraction = Contraction(axes, dtypes, target, constants, lanes)
+        self.contraction = Contraction(axes, dtypes, target, constants, lanes, epilogue)
 
-    def __call__(self, image: Array, factor: Array, bias: Array | None, output: Array) -> None:
-        self.contraction((self.pad(image), factor, bias), (output,))
+    def __call__(self, inputs: Arrays, outputs: Arrays) -> None:
+        self.contraction((self.pad(inputs[0]), *inputs[1:]), outputs)
 
 
 class Phase(NamedTuple):
@@ -106,10 +116,8 @@ def _phases(axis: Window) -> Iterator[Phase]:
 class Transposition:
     """A transposed convolution, as one plain convolution for each phase of the strides."""
 
-    def __init__(
-        self, sizes: Geometry, dtypes: Sequence[str], target: Target, constants: int = 0
-    ) -> None:
-        correlation = partial(Correlation, dtypes=dtypes, target=target, constants=constants)
+    def __init__(self, sizes: Geometry, options: Options) -> None:
+        correlation = partial(Correlation, options=options)
         sizes = sizes._replace(channels=sizes.filters, filters=sizes.channels)
         phases = [list(_phases(axis)) for axis in sizes.axes]
         self.parts = [
@@ -126,57 +134,61 @@ class Transposition:
             everywhere = [Window(axis.windows, axis.size, 0, 0, 1, 0, 0) for axis in sizes.axes]
             self.parts.insert(0, (correlation(sizes._replace(axes=everywhere)), (...,), (...,)))
 
-    def __call__(self, result: Array, filters: Array, bias: Array | None, image: Array) -> None:
+    def __call__(self, inputs: Arrays, outputs: Arrays) -> None:
+        result, filters, bias = inputs
         filters = filters.swapaxes(1, 2)
         for correlate, taps, elements in self.parts:
-            correlate(result, filters[taps], bias, image[elements])
+            correlate((result, filters[taps], bias), (outputs[0][elements],))
 
 
-class Convolution(Kernel):
+class Convolution(ContractionKernel):
     """Gives one of "image", "filters" and "result" from the other two, which are its inputs."""
 
     def __init__(self, parts: tuple[str, str, str], target: Target) -> None:
-        self.parts, self.target = parts, target
+        super().__init__(target)
+        self.parts = parts
 
-    def prepare(self, call: Call, reads: int) -> Runner:
+    def takes_epilogue(self, call: Call, tensors: Sequence[TensorSpec]) -> bool:
+        rank = len(call.outputs.required(0).shape)
+        fits = self.parts[2] == "result" and all(len(spec.shape) <= rank for spec in tensors)
+        return fits and super().takes_epilogue(call, tensors)
+
+    def tailor(self, call: Call, reads: int, constants: int, epilogue: Epilogue | None) -> Runner:
         format, groups = call.params["format"], call.params["group"]
-        slots = (call.inputs, 0), (call.inputs, 1), (call.outputs, 0)
-        shapes = {
-            part: image_in(*slot, format) for part, slot in zip(self.parts, slots, strict=True)
-        }
-        image, filters = shapes["image"], shapes["filters"]
+        specs = call.inputs.required(0), call.inputs.required(1), call.outputs.required(0)
+        shapes = {part: spec.shape for part, spec in zip(self.parts, specs, strict=True)}
+        image, filters = (image_of(shapes[part], format, part) for part in ("image", "filters"))
         axes = windows_over(image.sizes, filters.sizes, call.params)
         sizes = Geometry(
             image.images, groups, filters.channels, filters.images // groups, axes, format
         )
-        dtypes = [
-            spec.dtype for spec in (*call.inputs[:2], *call.outputs, *call.inputs[2:]) if spec
-        ]
-        run: Callable[..., None]
+        options = Options(operand_types(call), self.target, constants & 0b10, epilogue)
+        run: Callable[[Arrays, Arrays], None]
         if self.parts[2] == "image":
-            run = Transposition(sizes, dtypes, self.target)
+            run = Transposition(sizes, options)
         else:
-            run = Correlation(sizes, dtypes, self.target, of_filters=self.parts[2] == "filters")
-        order = channels_first(len(axes) + 2, format)
-        first, second, third = (_grouped(shapes[part], part, groups) for part in self.parts)
+            run = Correlation(sizes, options, of_filters=self.parts[2] == "filters")
+        first, second, third = (_grouper(shapes[part], part, format, groups) for part in self.parts)
+        shape, slots = specs[2].shape, len(call.inputs)
+        bias_shape = groups, image_of(shape, format, "y").channels // groups
 
         def kernel(inputs: Arrays, outputs: Arrays) -> None:
-            bias = inputs[2].reshape(third[1:3]) if len(dtypes) > 3 else None
-            run(
-                inputs[0].transpose(order).reshape(first),
-                inputs[1].transpose(order).reshape(second),
-                bias,
-                outputs[0].transpose(order).reshape(third),
-            )
+            bias = inputs[2].reshape(bias_shape) if options.dtypes[3] else None
+            others = [third(np.broadcast_to(x, shape)) for x in inputs[slots:]]
+            run((first(inputs[0]), second(inputs[1]), bias, *others), tuple(map(third, outputs)))
 
-        return PythonRunner(kernel, len(call.inputs), 1, {})
+        counts = (len(epilogue.inputs), len(epilogue.outputs)) if epilogue else (0, 1)
+        return PythonRunner(kernel, slots + counts[0], counts[1], {})
 
 
-def _grouped(shape: Image, part: str, groups: int) -> tuple[Any, ...]:
-    """The shape with an axis for the groups. Splitting an axis never copies."""
+def _grouper(shape: Shape, part: str, format: str, groups: int) -> Callable[[Array], Array]:
+    """Gives the view that has an axis for the groups. Splitting an axis never copies."""
+    images, channels, sizes = image_of(shape, format, part)
+    leading = images, groups, channels // groups
     if part == "filters":
-        return (groups, shape.images // groups, shape.channels, *shape.sizes)
-    return (shape.images, groups, shape.channels // groups, *shape.sizes)
+        leading = groups, images // groups, channels
+    order, grouped = channels_first(len(shape), format), (*leading, *sizes)
+    return lambda x: x.reshape(shape).transpose(order).reshape(grouped)
 
 
 convolution_forward = Builds(Convolution, ("image", "filters", "result"))

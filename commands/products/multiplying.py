@@ -1,5 +1,6 @@
 """The kernels of the matrix product."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ from ...registry.calls import Call
 from ...registry.dtypes import HALVES
 from ...registry.specs import Shape
 from ...runtime.cpu.copying import as_dense, copy_into
-from ...runtime.cpu.levels import CPU, Target
-from ...runtime.kernels import Builds, Kernel
+from ...runtime.cpu.levels import CPU
+from ...runtime.kernels import Builds, Epilogue
 from ...runtime.runners import Runner
 from ...runtime.tensors import dtype_of
 from .contraction import Contraction
+from .kernels import ContractionKernel, operand_types
 
 
 def _place(shape: Shape, axis: int) -> tuple[int, int] | None:
@@ -20,8 +22,8 @@ def _place(shape: Shape, axis: int) -> tuple[int, int] | None:
     return (len(shape) + axis, 1) if -axis <= len(shape) and shape[axis] != 1 else None
 
 
-def _axes(a: Shape, w: Shape, y: Shape, bias: Shape) -> list[Any]:
-    """A batch axis that only one factor has joins its rows or columns."""
+def _axes(a: Shape, w: Shape, y: Shape, others: Sequence[Shape]) -> list[Any]:
+    """A batch axis that only one factor has joins its rows or columns. `others` broadcast to y."""
     has_rows, has_columns = len(a) > 1, len(w) > 1
     matrix_rank = has_rows + has_columns
     factors = [
@@ -31,27 +33,23 @@ def _axes(a: Shape, w: Shape, y: Shape, bias: Shape) -> list[Any]:
     axes: list[Any] = []
     for axis, (in_a, in_w) in enumerate(factors, -len(y)):
         role = "batch" if in_a and in_w else "rows" if in_a else "columns"
-        axes.append((role, y[axis], (in_a, in_w, _place(y, axis), _place(bias, axis))))
-    return [*axes, ("depth", a[-1], (_place(a, -1), _place(w, -1 - has_columns), None, None))]
+        axes.append((role, y[axis], [in_a, in_w, *(_place(shape, axis) for shape in others)]))
+    terms = [_place(a, -1), _place(w, -1 - has_columns), *[None] * len(others)]
+    return [*axes, ("depth", a[-1], terms)]
 
 
-class MatrixProduct(Kernel):
+class MatrixProduct(ContractionKernel):
     """nnc's own product."""
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
-
-    def prepare(self, call: Call, reads: int) -> Runner:
-        a, w, bias, y = (
-            call.inputs.required(0),
-            call.inputs.required(1),
-            call.inputs[2],
-            call.outputs.required(0),
-        )
-        dtypes = [a.dtype, w.dtype, y.dtype, *filter(None, call.input_dtypes()[2:])]
-        return Contraction(
-            _axes(a.shape, w.shape, y.shape, bias.shape if bias else ()), dtypes, self.target
-        )
+    def tailor(self, call: Call, reads: int, constants: int, epilogue: Epilogue | None) -> Runner:
+        a, w, bias = (spec.shape if spec else () for spec in call.inputs)
+        y = call.outputs.required(0).shape
+        others = [y, bias]
+        if epilogue:
+            first, *further = epilogue.outputs
+            others = [first.shape, bias, *(spec.shape for spec in (*epilogue.inputs, *further))]
+        axes = _axes(a, w, y, others)
+        return Contraction(axes, operand_types(call), self.target, constants, epilogue=epilogue)
 
 
 gemm_forward = Builds(MatrixProduct)

@@ -7,7 +7,9 @@ from .blocks cimport BRANCH, LEAF, Routines
 from .walks cimport BATCH, COLUMNS, DEPTH, ROLES, ROWS, Operand, Walk, run_of, stride_of
 
 cdef enum:
-    A, B, Y, BIAS, MOST_OPERANDS
+    A, B, Y, BIAS
+    OTHERS                   # that an epilogue reads, and then writes
+    MOST_OPERANDS = OTHERS + 6
 
 cdef enum:
     STRIP = 48               # rows that are packed, multiplied and finished together
@@ -22,7 +24,9 @@ cdef struct Problem:
     Routines* routines
     Py_ssize_t sizes[ROLES]
     Operand operands[MOST_OPERANDS]
+    int operand_count
     bint has_bias
+    bint has_epilogue
     bint lanes      # a has columns too
     bint constant[2]
 
@@ -54,7 +58,7 @@ cdef inline void transpose_problem(Problem* problem) noexcept nogil:
     problem.operands[A], problem.operands[B] = problem.operands[B], problem.operands[A]
     problem.constant[A], problem.constant[B] = problem.constant[B], problem.constant[A]
     problem.sizes[ROWS], problem.sizes[COLUMNS] = problem.sizes[COLUMNS], problem.sizes[ROWS]
-    for index in range(BIAS + problem.has_bias):
+    for index in range(problem.operand_count):
         walks = problem.operands[index].walks
         walks[ROWS], walks[COLUMNS] = walks[COLUMNS], walks[ROWS]
 
@@ -128,7 +132,7 @@ cdef inline void choose_packing(Schedule* schedule, Problem* problem) noexcept n
     schedule.packs_b = not schedule.keeps_b and not (
         has_dense_rows(b) and has_even_terms(b) and (rows <= FEW_ROWS or is_cached)
     )
-    schedule.sums_in_y = has_dense_rows(y) and depth <= BRANCH
+    schedule.sums_in_y = has_dense_rows(y) and depth <= BRANCH and not problem.has_epilogue
     cycles = depth * max(rows * vectors / 2, 4.0) + 2 * rows * vectors + 50
     if schedule.packs_a:
         by_rows = moving_cycles(a, ROWS, DEPTH, lanes)
@@ -138,7 +142,7 @@ cdef inline void choose_packing(Schedule* schedule, Problem* problem) noexcept n
         cycles += rows * depth / lanes * min(by_rows, by_terms) * passes
     if schedule.packs_b:
         cycles += depth * vectors * moving_cycles(b, DEPTH, COLUMNS, lanes) * (1 + rows / MOST_ROWS)
-    if not schedule.sums_in_y:
+    if not has_dense_rows(y) or columns % lanes:
         cycles += rows * vectors * moving_cycles(y, ROWS, COLUMNS, lanes)
     schedule.cycles = problem.sizes[BATCH] * (depth + 20 if schedule.is_dot else cycles)
 
@@ -163,8 +167,8 @@ cdef inline void cut_blocks(Schedule* schedule, Problem* problem, Py_ssize_t tas
     cdef Py_ssize_t batches = problem.sizes[BATCH], depth = problem.sizes[DEPTH]
     cdef Py_ssize_t rows = problem.sizes[ROWS], columns = problem.sizes[COLUMNS]
     cdef Py_ssize_t panel = problem.routines.panel, itemsize = problem.routines.itemsize
-    cdef Py_ssize_t row_bytes = ROW_BYTES if schedule.packs_b or rows > FEW_ROWS else 16 * ROW_BYTES
-    cdef Py_ssize_t across = ceil_divide(columns * itemsize, row_bytes)
+    cdef bint streams = rows <= FEW_ROWS and not (schedule.packs_b or problem.has_epilogue)
+    cdef Py_ssize_t across = ceil_divide(columns * itemsize, ROW_BYTES * (16 if streams else 1))
     cdef Py_ssize_t down = ceil_divide(rows, MOST_ROWS)
     cdef Py_ssize_t wanted = ceil_divide(tasks, batches * ceil_divide(depth, BRANCH))
     if across * down < wanted:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from ...registry.errors import BackendError
+from ...registry.specs import TensorSpec
 from ...runtime.runners import Runner
 from ...runtime.tensors import device_of
 from ..nodes import Computation, Node
@@ -19,6 +20,12 @@ class Device(Protocol):
 
     def runs_by_rows(self, operation: Fused, rows: int) -> bool:
         """Whether a fused pass, cut into this many rows, can be a member of a `Rows` node."""
+
+    def tailors(self, operation: Sized) -> bool:
+        """Whether an operation's kernel can be `Tailored`."""
+
+    def takes_epilogue(self, kernel: Node, tensors: Sequence[TensorSpec]) -> bool:
+        """Whether such a kernel can run an epilogue that has these other inputs and outputs."""
 
     def runner(self, node: Node, computation: Computation) -> Runner:
         """The runner of a fused node, or of one that its kernel runs."""

@@ -6,19 +6,22 @@ from functools import partial
 
 import attrs
 
+from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
 from ...registry.masks import mask_of
+from ...registry.specs import TensorSpec
 from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import CPU
 from ...runtime.cpu.listing import Output, Source, assemble
 from ...runtime.cpu.reducing import reduction_runner
 from ...runtime.cpu.tiles import TilePass
+from ...runtime.kernels import Epilogue, TailoredKernel
 from ...runtime.prepare import kernel_for
 from ...runtime.runners import Runner
 from ...scalar.expression import Builder, Expression
 from ...scalar.primitives import Scalar
 from ..nodes import Computation, Node, Value
-from ..operations import Fused, Reduction, Rows, Sized, Sweep, extent_of
+from ..operations import Fused, Reduction, Rows, Sized, Sweep, Tailored, extent_of
 from .cpu_rows import reusable_by_rows, row_runner, runs_by_rows
 
 
@@ -51,9 +54,22 @@ class Cpu:
         """Whether a fused pass, cut into this many rows, can be a member of a `Rows` node."""
         return runs_by_rows(operation, rows)
 
+    def tailors(self, operation: Sized) -> bool:
+        """Whether an operation's kernel can be `Tailored`."""
+        call = operation.call
+        return bool(call.command.backends) and isinstance(kernel_for(call), TailoredKernel)
+
+    def takes_epilogue(self, kernel: Node, tensors: Sequence[TensorSpec]) -> bool:
+        """Whether such a kernel can run an epilogue that has these other inputs and outputs."""
+        assert isinstance(kernel.operation, Sized)
+        call = kernel.operation.call
+        return _tailored_kernel(call).takes_epilogue(call, tensors)
+
     def runner(self, node: Node, computation: Computation) -> Runner:
         """The runner of a fused node, or of one that its kernel runs."""
         operation = node.operation
+        if isinstance(operation, Tailored):
+            return _tailored_runner(operation, computation)
         if isinstance(operation, Sized):
             return kernel_for(operation.call).prepare(operation.call, operation.reads)
         if isinstance(operation, Rows):
@@ -68,6 +84,8 @@ class Cpu:
     def reusable_inputs(self, node: Node) -> Callable[[int], int]:
         """For each output slot, the mask of the inputs that it may overwrite."""
         operation = node.operation
+        if isinstance(operation, Tailored) and operation.epilogue:
+            return lambda _: 0
         if isinstance(operation, Sized):
             return partial(kernel_for(operation.call).reusable_inputs, operation.call)
         if isinstance(operation, Rows):
@@ -76,6 +94,22 @@ class Cpu:
         misaligned = {m.inputs[0] for m in operation.members if _sweep_of(m).missing_axes}
         mask = 0 if operation.reduction else mask_of(v not in misaligned for v in node.inputs)
         return lambda _: mask
+
+
+def _tailored_kernel(call: Call) -> TailoredKernel:
+    kernel = kernel_for(call)
+    assert isinstance(kernel, TailoredKernel)
+    return kernel
+
+
+def _tailored_runner(operation: Tailored, computation: Computation) -> Runner:
+    call, node, epilogue = operation.call, operation.epilogue, None
+    if node:
+        inputs, outputs = (
+            [computation.specs[v] for v in side] for side in (node.inputs, node.outputs)
+        )
+        epilogue = Epilogue(assemble(CPU, fused_outputs(node, computation)), inputs[1:], outputs)
+    return _tailored_kernel(call).tailor(call, operation.reads, operation.constants, epilogue)
 
 
 class _Sweeps:
