@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...graph.derivatives import register_derivative
+from ...registry.catalog import ops
 from ...registry.declare import register_command
 from ...registry.dtypes import FLOATS
 from ...registry.errors import ShapeError
@@ -116,6 +117,7 @@ def max_pool_forward() -> None:
     params=_MAX_PARAMS,
     dtypes=FLOATS,
     tensor_auto=_spread_spec,
+    no_gradient="x y",
     selects=True,
     reference=references.max_pool_transpose,
     example=max_pool_example(transposed=True),
@@ -131,6 +133,7 @@ def max_pool_transpose_forward() -> None:
     params=_MAX_PARAMS,
     dtypes=FLOATS,
     tensor_auto=_tangent_spec,
+    no_gradient="x y",
     selects=True,
     reference=references.max_pool_tangent,
     example=max_pool_example(transposed=False),
@@ -167,6 +170,11 @@ def average_pool_transpose_forward() -> None:
     """The transpose of an average pool with these parameters, on an image of `output_size`."""
 
 
+def _maximum_gradient(g: Any, x: Any, y: Any, **params: Any) -> Any:
+    """x and y only choose among elements, so higher derivatives do not go through them."""
+    return max_pool_transpose_forward(g, ops.stop_gradient(x), ops.stop_gradient(y), **params)
+
+
 def _average_gradient(g: Any, x_spec: TensorSpec, **params: Any) -> Any:
     sizes = image_of(x_spec.shape, params["format"], "a gradient").sizes
     return average_pool_transpose_forward(wide_enough(g, g, x_spec), output_size=sizes, **params)
@@ -178,7 +186,7 @@ def _transposed_average_gradient(g: Any, output_size: Any, **params: Any) -> Any
 
 register_derivative(
     max_pool_forward,
-    lambda g, x, y, **params: max_pool_transpose_forward(g, x, y, **params),
+    _maximum_gradient,
     tensor_auto=_pool_gradient_spec,
     doc="Ties share a window's gradient equally.",
 )
