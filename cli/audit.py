@@ -57,6 +57,7 @@ def command(
     changes. With no bound, it is 1 if a result is lost or is off by over a quarter.
     """
     from ..runtime.atomic import atomic_write
+    from ..verify.auditing.reports import audit
     from .slots import read_params
 
     record = api.get_command(name)
@@ -66,11 +67,13 @@ def command(
     with unwound_by_termination(), ExitStack() as stack:
         watchers = [_progress(stack)] if options["exhaustive"] or sys.stderr.isatty() else []
         if plot:
+            from ..verify.auditing.plot import ErrorMap
+
             # A path that cannot be written is refused before the long part.
-            errors, file = api.verify.ErrorMap(), stack.enter_context(atomic_write(plot))
+            errors, file = ErrorMap(), stack.enter_context(atomic_write(plot))
             watchers.append(errors)
         bound = read_params(record, params)
-        report = api.verify.audit(record, params=bound, watchers=watchers, **options)
+        report = audit(record, params=bound, watchers=watchers, **options)
         if plot:
             errors.save(report, file)
     if as_json:

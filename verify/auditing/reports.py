@@ -132,6 +132,7 @@ def audit(
 def estimates_for(subject: Subject, batch: Batch, results: Sequence[Array]) -> list[Estimate]:
     """The exact value of each result. Backward is judged on the outputs that forward gave it."""
 
+    @np.errstate(all="ignore")
     def of(command: Command, slots: Sequence[Array | None]) -> list[Estimate | None]:
         reference = reference_of(command, subject.params)
         return estimates(reference, slots, subject.format, len(batch[0]))

@@ -58,13 +58,13 @@ class Screen:
     def __init__(self, subject: Subject, tallies: Iterable[Tally]) -> None:
         self._form, self._tallies = subject.format, list(tallies)
         self._reference = reference_of(subject.command, subject.params)
-        starts = np.arange(0, 1 << 32, BATCH, np.uint32)
+        starts = np.arange(0, 1 << 32, BATCH, dtype=np.uint32)
         offsets = np.linspace(0, BATCH - 1, _TRIED).astype(np.uint32)
         tried = (starts[:, None] + offsets).view(np.float32)
         low, high = np.sort(tried[:, [0, -1]]).T
         pieces = (x.ravel() for x in np.split(tried, len(tried) // _BATCHES_AT_ONCE))
         slack = np.concatenate([slacks(self._reference, x, x, self._form) for x in pieces])
-        self._trusted = (slack < _MARGIN).reshape(tried.shape).all(axis=1)
+        self._trusted: Any = (slack < _MARGIN).reshape(tried.shape).all(axis=1)
         # Saturated ranges need no screen: one interval holds the function on a whole batch.
         self._flat = slacks(self._reference, low, high, self._form) < _MARGIN
         mixed = np.isinf(low)
@@ -122,9 +122,9 @@ class Screen:
             spacing = 1.0
             if low < high * _NEAR_A_ZERO:
                 errors[sizes < high * _NEAR_A_ZERO] = np.inf
-        worst = errors.argmax(keepdims=True)
-        if errors[worst[0]] <= threshold * spacing:
-            return worst
+        worst = errors.argmax()
+        if errors[worst] <= threshold * spacing:
+            return np.array([worst])
         return np.flatnonzero(~(errors <= threshold * spacing))
 
     def _spacing(self, sizes: Any) -> Any:

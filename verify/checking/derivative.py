@@ -107,7 +107,7 @@ class _Step(NamedTuple):
         return _SPREADS * self.spread + self.rounding
 
     def allows(self, slope: Array) -> Array:
-        return abs(slope - self.slope) <= self.radius
+        return np.asarray(abs(slope - self.slope) <= self.radius)
 
 
 class _Differences:

@@ -101,7 +101,7 @@ def _best_inputs(case: Case) -> dict[int, Any]:
 
 def _read_slots(case: Case, values: dict[int, Any]) -> list[Any]:
     """The slots as a reference gets them. None among `values` stands for ones."""
-    slots = [
+    slots: list[Any] = [
         unread(case.command, slot, case.call.arity, spec)
         for slot, spec in enumerate(case.call.inputs)
     ]

@@ -71,7 +71,9 @@ class _Seeded(Source):
     def arrays(
         self, specs: Sequence[TensorSpec | None], limits: Mapping[int, Limits], elementwise: bool
     ) -> list[Any]:
-        arrays = [spec and self._values(spec, slot, len(specs)) for slot, spec in enumerate(specs)]
+        arrays: list[Any] = [
+            spec and self._values(spec, slot, len(specs)) for slot, spec in enumerate(specs)
+        ]
         return [
             fold(x, limits[slot]) if x is not None and slot in limits else x
             for slot, x in enumerate(arrays)

@@ -57,7 +57,7 @@ class Estimate:
     def undefined(self) -> Array:
         """Where the function has no value."""
         self._settle(self.slack == np.inf)
-        return np.isnan(self._parts[0])
+        return np.asarray(np.isnan(self._parts[0]))
 
     def answer(self, rows: Any = slice(None)) -> Answer:
         """What is known so far."""

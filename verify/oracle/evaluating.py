@@ -45,7 +45,7 @@ def exact_answers(command: str | Command, inputs: Columns, **params: Any) -> lis
     shape = np.broadcast_shapes(*(x.shape for x in arrays))
     columns = [None if x is None else np.broadcast_to(x, shape).ravel() for x in inputs]
     found = estimates(reference, columns, float_format(*dtypes), math.prod(shape))
-    return [estimate and _reshaped(estimate.settled(), shape) for estimate in found]
+    return [_reshaped(estimate.settled(), shape) if estimate else None for estimate in found]
 
 
 def correctly_rounded(command: str | Command, inputs: Columns, **params: Any) -> list[Array | None]:
