@@ -232,6 +232,8 @@ def test_known_answers_and_slots_of_other_types():
     assert answer(lambda xp, s: [xp.sin(s[0])], x) == np.float32(0.9870049)
     assert answer(lambda xp, s: [xp.cos(s[0])], x) == np.float32(-0.16069025)
     assert answer(lambda xp, s: [xp.pi - s[0]], np.array([math.pi])) == math.sin(math.pi)
+    odd_power = answer(lambda xp, s: [s[0] ** (s[1] - 1)], np.float32([-0.0]), np.float32([-1e30]))
+    assert odd_power == -np.inf
     chosen = answer(lambda xp, s: [xp.where(*s)], np.array([True, False]), x, np.int8([7]))
     assert chosen.tolist() == [3e9, 7]
 

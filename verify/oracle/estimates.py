@@ -82,6 +82,8 @@ class Estimate:
         greatest. Outside `where`, the errors are 0.
         """
         errors = np.where(where, self.answer().ulp_error(results), 0)
+        # Either neighbour of what may be a tie is the right one, until the row is settled.
+        errors[self.open & (abs(errors - CORRECTLY_ROUNDED) < 2.0**-40)] = CORRECTLY_ROUNDED
         finite = np.isfinite(errors)
         # Just above a power of two, 1 ULP is twice what it is just below.
         slack = self.slack + np.where(self._at_power_of_two & finite, errors / 2, 0)
@@ -91,12 +93,18 @@ class Estimate:
         least = np.sort((errors - slack)[(errors > worst) & ~rows])[-kept:]
         worst = max(worst, least[0]) if least.size == kept else worst
         rows |= (errors + slack > worst + RESOLUTION) & (slack > RESOLUTION)
-        rows |= (errors > worst) & self.open
-        rows &= where
+        self._measure_again(rows & where, results, errors)
+        # The rows that a report shows come with their correctly rounded values.
+        greatest = np.flatnonzero(errors > worst)
+        shown = np.zeros_like(rows)
+        shown[greatest[np.argsort(-errors[greatest])[:kept]]] = True
+        self._measure_again(shown & self.open, results, errors)
+        return errors
+
+    def _measure_again(self, rows: Array, results: Array, errors: Array) -> None:
         if rows.any():
             self._settle(rows)
             errors[rows] = self.answer(rows).ulp_error(results[rows])
-        return errors
 
     def _settle(self, where: Array) -> None:
         if not where.any():

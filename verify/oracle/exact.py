@@ -20,6 +20,8 @@ Context = Any
 """One of mpmath's, which has a precision."""
 
 _GUARD_BITS = 192
+_LARGE_EXPONENT, _BITS_OF_LARGE_POWERS = 16, 512
+"""With more bits, mpmath finds exp of a whole number by squaring, which is slow for a large one."""
 _LONGEST_POWER = 4096
 _ERFC_TAIL = 2.0**100
 """From here, erfc is the first term of its asymptotic series, to 200 bits."""
@@ -104,12 +106,16 @@ def _nearest(form: FloatFormat, mp: Context, x: Number) -> Number:
 def _smooth(name: str, mp: Context, x: Number) -> Number:
     if name in ("erf", "erfc") and not isinstance(x, float) and abs(x) > _ERFC_TAIL:
         if name == "erfc" and x > 0 and not _is_vast(x):
-            return mp.exp(-x * x) / (x * mp.sqrt(mp.pi))
+            return _smooth("exp", mp, -x * x) / (x * mp.sqrt(mp.pi))
         x = _sign(x) * math.inf
     if isinstance(x, float) or (_is_vast(x) and name not in ("log", "log1p", "sqrt")):
         return _by_numpy(name, mp, x)
     # exp(x) - 1 and its like cancel about as many bits as the argument has, or is away from 1.
     bits = min(_GUARD_BITS + x.bc + 2 * abs(_exponent(x)), mp.prec)
+    if _exponent(x) > _LARGE_EXPONENT and name in ("exp", "expm1", "sinh", "cosh"):
+        if name == "expm1":
+            return _smooth("exp", mp, x) - 1
+        bits = min(bits, _BITS_OF_LARGE_POWERS)
     function = getattr(mp, "ln" if name == "log" else name)
     y = function(x) if name in ("expm1", "log1p", "erf", "erfc") else function(x, prec=bits)
     if isinstance(y, mp.mpc):
@@ -128,6 +134,13 @@ def _arithmetic(name: str, mp: Context, a: Number, b: Number) -> Number:
 
 def _power(mp: Context, a: Number, b: Number) -> Number:
     if isinstance(a, float) or isinstance(b, float) or _is_vast(b):
+        # Of another number, all that counts here is how it compares with 1, or whether it is odd.
+        if not isinstance(a, float):
+            a = _sign(a) * (0.5 if abs(a) < 1 else 1.0 if abs(a) == 1 else 2.0)
+        if _is_vast(b):
+            b = _sign(b) * math.inf
+        elif not isinstance(b, float):
+            b = _sign(b) * (2.0 if mp.isint(b / 2) else 1.0 if mp.isint(b) else 0.5)
         return _by_numpy("float_power", mp, a, b)
     if a < 0 and not mp.isint(b):
         return math.nan

@@ -201,6 +201,7 @@ _OPERATIONS: dict[str, Callable[..., Interval]] = {
     "minimum": partial(_increasing, plain.minimum),
     "isnan": lambda x: x.of(np.isnan(x.low)),
     "signbit": lambda x: x.of(np.signbit(x.low)).doubting(x.straddles),
+    "sqrt": lambda x: _widened(_increasing(np.sqrt, x), 1),
     "cosh": lambda x: _smooth("cosh", _absolute(x)),
     "erfc": _erfc,
     "sin": partial(_wave, "sin"),
