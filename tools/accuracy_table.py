@@ -46,7 +46,7 @@ def functions(names: Sequence[str]) -> Iterator[Function]:
     """The named commands, or else every element-wise function of one float."""
     for command in map(nnc.get_command, names) if names else nnc.list_commands():
         unary = command.elementwise and not command.is_backward and command.inputs.count(2) == 1
-        copies = command.view or "dtype" in command.params
+        copies = command.family == "movement" or "dtype" in command.params
         if names or (unary and not copies and "float32" in command.dtypes):
             settings = NEEDED_SETTINGS.get(command.stem, [{}])
             for params in (*settings, *EXTRA_SETTINGS.get(command.stem, ())):
