@@ -9,6 +9,7 @@ import numpy as np
 
 from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
+from ...registry.errors import ShapeError
 from ...runtime.cpu.copying import copier
 from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import Target
@@ -47,6 +48,8 @@ def _copy(call: Call, target: Target, slot: int, source: View = None, to: View =
 def _value(call: Call) -> Array:
     """The parameter `value`, or else zero, in the output's type."""
     dtype, value = call.outputs.required(0).dtype, call.params.get("value", 0)
+    if isinstance(value, str):
+        raise ShapeError(f"parameter value is the dimension {value}; running needs sizes")
     if dtype not in FLOATS:
         return np.array(int(value), dtype)
     number: Array = NumberConverter(dtype, lambda: "parameter value")(value)

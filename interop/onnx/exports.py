@@ -144,12 +144,17 @@ def _within_int64(number: int) -> int:
 
 def _pad(y: TensorSpec, x: Operand, pads: Any, axes: Axes, mode: str, value: Any) -> Op | None:
     filler = _element(value, x.dtype) if mode == "constant" else None
+    if len(pads) in (1, 2):  # these widths serve every axis
+        count = len(x.shape if axes is None else axes)
+        pads = [pads[0]] * count + [pads[-1]] * count
     op = Op("Pad", x, Sizes(pads), filler, None if axes is None else Sizes(axes), mode=mode)
     op.opset = 19 if mode == "wrap" else op.opset
     return op
 
 
-def _element(value: Any, dtype: str) -> Operand:
+def _element(value: Any, dtype: str) -> Term:
+    if isinstance(value, str):  # a named dimension
+        return Op("Cast", Op("Squeeze", Sizes([value])), to=type_code(dtype))
     return Operand.of(ops.fill(value=value, shape=(), dtype=dtype))
 
 

@@ -258,6 +258,7 @@ def test_outputs_may_overlap_inputs():
         (lambda: nnc.index_select(X[:0], [0]), "size 0"),
         (lambda: nnc.index_add(X, [0], X), "updates has shape"),
         (lambda: nnc.fill(value=1), "nothing fixes"),
+        (lambda: nnc.fill([1], TensorSpec(["n"], "int8").shape[0]), "running needs sizes"),
         (lambda: nnc.fill([1], 0.5), "int64 cannot hold"),
         (lambda: nnc.fill([1], math.nan), "int64 cannot hold"),
         (lambda: nnc.format_transform(X, "NHWC"), "no format tag"),
