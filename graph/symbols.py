@@ -298,7 +298,7 @@ def apply(
 ) -> list[Symbol | None]:
     """The hook for a call with a symbol among its inputs: add a node to that symbol's graph."""
     inputs = [x.symbol if type(x) is TracedNumber else x for x in inputs]
-    graph = next(x.graph for x in inputs if type(x) is Symbol)
+    graph = next(x.graph for x in (*inputs, *params.values()) if type(x) in (Symbol, TracedNumber))
     check_not_leaked(graph)
     for slot, operand in enumerate(inputs):
         if type(operand) is Symbol and operand.graph is not graph:

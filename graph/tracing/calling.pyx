@@ -41,6 +41,10 @@ def _outdate_traces():
 change_listeners.append(_outdate_traces)
 
 
+cdef inline bint is_tracing() except -1:
+    return len(graphs_by_thread) and <unsigned long>PyThread_get_thread_ident() in graphs_by_thread
+
+
 @cython.final
 cdef class Pattern:
     """A node of a tree of arguments or results, whose leaves have places among the registers."""
@@ -133,7 +137,8 @@ cdef class Pattern:
         if self.kind is dict:
             mapping = {}
             for index in range(len(self.keys)):
-                mapping[self.keys[index]] = (<Pattern>self.children[index]).build(outputs, registers)
+                item = (<Pattern>self.children[index]).build(outputs, registers)
+                mapping[self.keys[index]] = item
             return mapping
         items = [(<Pattern>child).build(outputs, registers) for child in self.children]
         if self.kind is tuple or self.kind is list:
@@ -161,7 +166,9 @@ cdef class Plan:
     cdef tuple steps
     cdef Pattern results
 
-    def __init__(self, Executable executable not None, registers, targets, steps, structure, sources):
+    def __init__(
+        self, Executable executable not None, registers, targets, steps, structure, sources
+    ):
         self.executable, self.registers, self.targets = executable, registers, targets
         self.steps, self.results = tuple(steps), Pattern(structure, iter(sources))
 
@@ -240,7 +247,7 @@ cdef class Caller:
     def __call__(self, *args, **kwargs):
         cdef Specialization known
         cdef list registers
-        if not graphs_by_thread or <unsigned long>PyThread_get_thread_ident() not in graphs_by_thread:
+        if not is_tracing():
             for known in self.recent:
                 registers = known.bind(args, kwargs)
                 if registers is not None:

@@ -77,7 +77,8 @@ class Jitted(Transformed, Caller):
         if instance is None:
             return self
         if self._as_method is None:
-            self._as_method = Jitted(self.__wrapped__, *self._options[:3], is_method=True)
+            numbers, names, stabilize, _ = self._options
+            self._as_method = Jitted(self.__wrapped__, numbers, names, stabilize, is_method=True)
         return MethodType(self._as_method, instance)
 
     def _forget(self) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import attrs
+import numpy as np
 
 from ...registry.errors import DTypeError
 from .refusals import refusal
@@ -134,16 +135,20 @@ class TracedNumber:
 
     def __float__(self) -> NoReturn:
         raise refusal(
-            "this number changes from call to call, so it cannot become a plain float. Use "
-            "operators (** 0.5 for a root) or NumPy's functions in place of math's and float(), "
-            "or name the argument in jit's static_argnums"
+            "this number changes from call to call, so it cannot become a plain float or an array. "
+            "Use operators (** 0.5 for a root) or NumPy's functions in place of math's and "
+            "float(), np.stack or like=symbol for an array, or name it in jit's static_argnums"
         )
+
+    def __format__(self, form: str) -> str:
+        return format(float(self), form) if form else repr(self)
 
     def __hash__(self) -> int:
         return hash(self.pin())
 
-    def __array__(self, *_: Any, **__: Any) -> Any:
-        return self.symbol.__array__()
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """An integer that NumPy wants is mostly a size, as in `np.arange(n)`."""
+        return np.array(float(self) if type(self.example) is float else self.pin(), dtype)
 
     def __array_ufunc__(self, *call: Any, **keywords: Any) -> Any:
         return self.symbol.__array_ufunc__(*call, **keywords)

@@ -10,6 +10,7 @@ from ...registry.cache import BoundedCache
 from ...registry.catalog import change_listeners
 from ..compiling import compile_computation
 from ..constants import exact_key
+from ..machine import Executable
 from ..nodes import Computation, Value
 
 _MOST_COMPILED_NODES = 100_000
@@ -18,7 +19,7 @@ _NODES_PER_PROGRAM = 50
 
 
 class _Compiled(NamedTuple):
-    executable: Any
+    executable: Executable
     fixed: dict[Value, Hashable]
     """The scalar constants that it was compiled with. It takes the others as further inputs."""
     computation: Computation
@@ -29,12 +30,14 @@ _programs: BoundedCache[Hashable, _Compiled] = BoundedCache(_MOST_COMPILED_NODES
 change_listeners.append(_programs.clear)
 
 
-def compiled(computation: Computation) -> tuple[Any, list[Any]]:
+def compiled(computation: Computation) -> tuple[Executable, list[Any]]:
     """An executable, which equal computations share, and the scalars that follow its inputs.
 
     A scalar constant that has differed between two of them becomes an input, so that a changing
     closed-over number compiles twice at most.
     """
+    if not computation.outputs:
+        return Executable([], 0, [], []), []
     constants = computation.constants
     scalars = {
         value: exact_key(c.tobytes() if isinstance(c, np.ndarray) else c)

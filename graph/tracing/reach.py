@@ -31,6 +31,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...registry.command import Command
+from .fingerprints import fingerprint
 from .watching import (
     Cell,
     Check,
@@ -40,7 +41,6 @@ from .watching import (
     Length,
     Reading,
     Watch,
-    fingerprint,
     is_frozen,
 )
 
@@ -72,7 +72,7 @@ class Reach:
         self.checks: list[Check] = []
         self._roots = roots
         self._pending = deque(roots)
-        self._seen: dict[int, Any] = {}
+        self._seen: dict[Any, Any] = {}
         self._names = {"__wrapped__"}
         self._unread: list[tuple[Any, set[str]]] = []
         """Objects, each with its attributes that no code has mentioned so far."""
@@ -88,7 +88,7 @@ class Reach:
     def watch_after_call(self, *more_roots: Any) -> Watch | None:
         """The checks for a call that has just ended; None if no later call would repeat it.
 
-        What the call itself assigned, such as a counter, is a side effect and is left out.
+        The counters and logs that the call itself wrote are left out.
         """
         changed = [check for check in self.checks if not check.holds()]
         if (
@@ -99,9 +99,20 @@ class Reach:
             return None
         if not changed and not more_roots:
             return Watch(self.checks)
-        assigned = set(map(_place_of, changed))
+        assigned = {_place_of(check): check for check in changed}
+        earlier = set(map(_place_of, self.checks))
+
+        def is_bookkeeping(check: Check) -> bool:
+            place = _place_of(check)
+            if place in assigned:
+                return type(assigned[place].recorded) in (bool, int, float) or (
+                    isinstance(check, Elements) or hasattr(type(check.recorded), "__nnc_symbol__")
+                )
+            is_appended = isinstance(check.owner, list) and place not in earlier
+            return is_appended and _place_of(Length(check.owner)) in assigned
+
         checks = Reach(*self._roots, *more_roots).checks
-        return Watch(check for check in checks if _place_of(check) not in assigned)
+        return Watch(check for check in checks if not is_bookkeeping(check))
 
     def _add(self, check: Check) -> None:
         self.checks.append(check)
@@ -216,7 +227,7 @@ class Reach:
         for base in kind.__mro__:
             if (id(base), len(skipped)) in self._seen or not self._is_users(_module_of(base)):
                 continue
-            self._seen[id(base), len(skipped)] = base  # type: ignore[index]
+            self._seen[id(base), len(skipped)] = base
             for name, member in vars(base).items():
                 if name.startswith("__") and type(member) is FunctionType and name not in skipped:
                     self._read_attribute(base, name)
@@ -331,8 +342,15 @@ def _table_fingerprint(table: Any, _: Any) -> int:
     """pandas replaces its arrays as it likes, so they are asked for each time."""
     columns = [column for _, column in table.items()] if table.ndim == 2 else [table]
     arrays = [np.asarray(column) for column in columns]
-    contents = [hash(str(a.tolist())) if a.dtype == object else fingerprint(a) for a in arrays]
+    contents = [_hash_of_objects(a) if a.dtype == object else fingerprint(a) for a in arrays]
     return hash((*contents, *map(id, getattr(table, "axes", ()))))
+
+
+def _hash_of_objects(column: Any) -> int:
+    try:
+        return hash(tuple(column.tolist()))
+    except TypeError:
+        return hash(str(column.tolist()))
 
 
 def _torch_fingerprint(tensor: Any, _: Any) -> int:

@@ -14,11 +14,11 @@ from ..definition import Definition
 from ..graph import Graph
 from ..nodes import Value
 from ..symbols import Symbol
+from .fingerprints import fingerprint
 from .numpy_api.operands import is_traced
 from .refusals import refusal
 from .scope import MixedGraphsError, check_not_leaked, mixed_graphs, traced_graph, tracing
 from .trees import map_leaves
-from .watching import fingerprint
 
 PLAIN_VALUES = (bool, str, bytes, Enum, type, np.dtype, slice, type(...))
 """Leaves that are no data. They pass through a trace as they are."""
@@ -64,10 +64,13 @@ class Trace(Graph):
         return self.inputs[self._captures[key].name]
 
     def drop_copies(self) -> None:
-        """From now on, read each array itself unless it has changed since a command took it."""
+        """From now on, read each array itself unless it has changed since a command took it.
+
+        A view keeps its shape and type, whatever becomes of the array.
+        """
         for capture in self._captures.values():
             if fingerprint(capture.source) == capture.fingerprint:
-                self.arrays[capture.name] = np.asarray(capture.source)
+                self.arrays[capture.name] = capture.source.view(np.ndarray)
 
     def add_node(
         self,
@@ -85,7 +88,7 @@ class Trace(Graph):
         if is_traced(result):
             if result.graph is not self:
                 raise mixed_graphs("a result", self, result.graph)
-            return result
+            return result.copy() if isinstance(result, Symbol) else result
         if type(result) in (int, float) or isinstance(result, PLAIN_VALUES):
             return result
         return Symbol(self, self.capture(as_array(result, "a result")))

@@ -186,8 +186,8 @@ class _Call:
             result = function(*arguments)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
             raise refusal("with has_aux=True the function must return a pair", ArgumentError)
-        result, *self.aux = result if has_aux else (result,)
-        leaves, self.structure = flatten(result)
+        self.aux: list[Any] = [result[1]] if has_aux else []
+        leaves, self.structure = flatten(result[0] if has_aux else result)
         self.results = [self._symbol(leaf, "a result") for leaf in leaves]
 
     def result(self) -> Any:

@@ -3,9 +3,6 @@ from typing import Any
 
 from ...runtime.tensors import Array
 
-ABSENT: object
-
-def fingerprint(array: Array) -> int: ...
 def is_frozen(array: Array) -> bool: ...
 
 class Check:

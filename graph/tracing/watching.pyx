@@ -5,101 +5,17 @@ cimport numpy as cnp
 from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject
 from libc.stdint cimport uint64_t
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcmp
 
 from ...runtime.runners cimport items_of
+from .fingerprints cimport fingerprint, hash_layout
 
 cdef extern from "Python.h":
-    ctypedef unsigned long long uint128_t "unsigned __int128"
     PyObject* PyCell_GET(object cell)
 
 cnp.import_array()
 
-cdef enum:
-    LANES = 4
-    STRIPE = 16 * LANES
-    BYTES_WORTH_THE_GIL = 1 << 20
-
-# The first fractional bits of pi: any odd words that data is unlikely to hold would do.
-cdef uint64_t FIRST_SALT = 0x243f6a8885a308d3ULL
-cdef uint64_t SECOND_SALT = 0x13198a2e03707345ULL
-
-ABSENT = object()
-cdef object absent = ABSENT
-
-
-cdef inline uint64_t mix(uint64_t state, uint64_t first, uint64_t second) noexcept nogil:
-    """Both halves of the product count, so that a change of any bit reaches all others."""
-    cdef uint128_t product = <uint128_t>(first ^ FIRST_SALT) * (second ^ state ^ SECOND_SALT)
-    return <uint64_t>product ^ <uint64_t>(product >> 64)
-
-
-cdef inline uint64_t word_at(const char* data) noexcept nogil:
-    cdef uint64_t word
-    memcpy(&word, data, 8)
-    return word
-
-
-cdef uint64_t hash_bytes(uint64_t state, const char* data, Py_ssize_t size) noexcept nogil:
-    cdef uint64_t lanes[LANES]
-    cdef uint64_t rest = 0
-    cdef int lane
-    if size >= STRIPE:
-        lanes[:] = [state, state + 1, state + 2, state + 3]
-        while size >= STRIPE:
-            lanes[0] = mix(lanes[0], word_at(data), word_at(data + 8))
-            lanes[1] = mix(lanes[1], word_at(data + 16), word_at(data + 24))
-            lanes[2] = mix(lanes[2], word_at(data + 32), word_at(data + 40))
-            lanes[3] = mix(lanes[3], word_at(data + 48), word_at(data + 56))
-            data, size = data + STRIPE, size - STRIPE
-        for lane in range(LANES):
-            state = mix(state, lanes[lane], 0)
-    while size >= 8:
-        state = mix(state, word_at(data), 0)
-        data, size = data + 8, size - 8
-    for lane in range(size):
-        rest = rest << 8 | <unsigned char>data[lane]
-    return mix(state, rest, 0) if size else state
-
-
-cdef uint64_t hash_axes(
-    uint64_t state, const char* data, int rank, cnp.npy_intp* shape, cnp.npy_intp* strides,
-    Py_ssize_t run,
-) noexcept nogil:
-    """`run` is the number of bytes that lie together at each position of these axes."""
-    cdef Py_ssize_t index
-    if not rank:
-        return hash_bytes(state, data, run)
-    for index in range(shape[0] if strides[0] else 1):
-        state = hash_axes(state, data + index * strides[0], rank - 1, shape + 1, strides + 1, run)
-    return state
-
-
-cdef uint64_t hash_layout(cnp.ndarray array) noexcept:
-    cdef uint64_t state = mix(0, cnp.PyArray_TYPE(array), cnp.PyArray_ISNOTSWAPPED(array))
-    cdef int axis
-    for axis in range(cnp.PyArray_NDIM(array)):
-        state = mix(state, cnp.PyArray_DIM(array, axis), cnp.PyArray_STRIDE(array, axis))
-    return state
-
-
-cpdef uint64_t fingerprint(cnp.ndarray array) noexcept:
-    """A hash of an array's type, layout and bytes. It needs no copy, and reads the array once."""
-    cdef uint64_t state = hash_layout(array)
-    cdef int rank = cnp.PyArray_NDIM(array)
-    cdef cnp.npy_intp* shape = cnp.PyArray_DIMS(array)
-    cdef cnp.npy_intp* strides = cnp.PyArray_STRIDES(array)
-    cdef Py_ssize_t run = cnp.PyArray_ITEMSIZE(array), size = cnp.PyArray_NBYTES(array)
-    cdef const char* data = cnp.PyArray_BYTES(array)
-    if not size or cnp.PyArray_ISONESEGMENT(array):
-        rank, run = 0, size
-    while rank and strides[rank - 1] == run:
-        rank, run = rank - 1, run * shape[rank - 1]
-    if size < BYTES_WORTH_THE_GIL:
-        return hash_axes(state, data, rank, shape, strides, run)
-    with nogil:
-        state = hash_axes(state, data, rank, shape, strides, run)
-    return state
+cdef object absent = object()
 
 
 cpdef bint is_frozen(cnp.ndarray array) noexcept:

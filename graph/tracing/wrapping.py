@@ -20,7 +20,7 @@ class Transformed:
     def __init__(self, function: Callable[..., Any], *options: Any) -> None:
         if not callable(function):
             raise ArgumentError(f"expected a function, not {type(function).__name__}")
-        update_wrapper(self, function, updated=())
+        update_wrapper(self, function, updated=())  # type: ignore[arg-type]
         self._options = options
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -1,7 +1,10 @@
 """The scripts in examples/ run, and what they print is right."""
 
 import ast
+import os
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,3 +45,26 @@ def test_the_toy_autodiff_keeps_only_what_the_plan_reads():
     assert tape.gradients(y, [a])[0].tolist() == [1.75]
     with pytest.raises(ValueError, match="b"):
         tape.call("ewdiv", a)
+
+
+def test_newtons_method_fits_the_table(capsys):
+    pytest.importorskip("pandas")
+    pytest.importorskip("scipy")
+    found = printed_values("fit_table.py", capsys)
+    truth = {"floor": 0.1, "height": 2.0, "log_midpoint": 1.2, "slope": 1.5}
+    assert found == pytest.approx(truth, abs=0.02)
+
+
+def test_the_network_learns_digits_with_the_same_bits_on_any_threads_and_level():
+    pytest.importorskip("sklearn")
+
+    def train(**settings):
+        script = [sys.executable, EXAMPLES / "train_digits.py"]
+        return subprocess.check_output(script, env=os.environ | settings, text=True)
+
+    level = "v3" if nnc.info()["cpu_level"] == "v4" else nnc.info()["cpu_level"]
+    printed = train(OMP_NUM_THREADS="1", NNC_CPU_LEVEL=level)
+    assert printed == train(OMP_NUM_THREADS=str(max(os.cpu_count(), 2)))
+    found = dict(line.split(" = ") for line in printed.splitlines())
+    assert float(found["accuracy"]) >= 0.97
+    assert found["traces"] == "1"

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nnc
-from nnc.graph.tracing.watching import fingerprint
+from nnc.graph.tracing.fingerprints import fingerprint
 
 X = np.array([1.0, 2.0, 3.0])
 WEIGHTS = np.ones(3)
@@ -147,8 +147,22 @@ def test_the_functions_own_bookkeeping_is_no_change():
     for x in [X, X[:2]] * 3:
         first(x), second(x)
     assert len(log) == 4
+    log.clear()
+    first(X)
+    assert not log
     state["w"] = 2.0
     assert_array_equal(first(X), X * 2)
+
+
+def test_what_the_first_call_sets_up_is_watched():
+    layer = Layer(None)
+
+    def f(x):
+        if layer.w is None:
+            layer.w = np.ones(x.shape)
+        return layer(x)
+
+    follows(f, lambda: setattr(layer, "w", X))
 
 
 def test_a_scratch_array_is_read_as_it_was_at_each_use():
@@ -232,3 +246,14 @@ def test_a_fingerprint_notices_each_bit_of_any_layout(dtype):
                 seen.add(fingerprint(view))
             view[index] = 0
         assert len(seen) == 2 * view.size + 1
+
+
+def test_a_fingerprint_covers_every_part_of_a_large_array():
+    block = np.zeros((1001, 67))
+    for view in [block, block[:, 1:], block.T[::-1]]:
+        seen = {fingerprint(view)}
+        for row in range(len(view)):
+            view[row, -1] = 1
+            seen.add(fingerprint(view))
+            view[row, -1] = 0
+        assert len(seen) == len(view) + 1

@@ -27,6 +27,7 @@ from .operands import (
     shape_of,
     spec,
     stretched,
+    traced_in,
     type_name,
 )
 
@@ -147,9 +148,11 @@ for _function in (np.arange, np.eye, np.identity):
 
 
 @implements(np.linspace)
-def linspace(start: Tensor, stop: Tensor, num: Any = 50, endpoint: bool = True) -> Any:
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
     num = operator.index(num)
-    start, stop = np.broadcast_arrays(*[converted(x, float_type(x)) for x in (start, stop)])
+    ends = as_operand(start), as_operand(stop)
+    dtype, beside = common_type(*ends, 1.0), next(traced_in(ends))
+    start, stop = np.broadcast_arrays(*[converted(as_symbol(x, beside), dtype) for x in ends])
     counts = np.arange(num).astype(start.dtype).reshape((-1,) + (1,) * start.ndim)
     points = counts * ((stop - start) / max(num - bool(endpoint), 1)) + start
     return ops.concat(points[:-1], stop[None]) if endpoint and num > 1 else points

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from inspect import Parameter, signature
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from ....registry.errors import ArgumentError, Error
 from ..refusals import refusal
 from .operands import Tensor, Tensors, as_symbol, is_traced
@@ -60,10 +58,8 @@ def apply_function(symbol: Any, function: Any, args: Any, kwargs: Any) -> Any:
         raise unsupported(name)
     implementation, gives_view = TABLE[function]
     form = _signatures.get(function) or _signatures.setdefault(function, signature(implementation))
-    # NumPy takes like= out of the call. Its marker for "not given" can arrive as a value.
-    kwargs = {key: value for key, value in kwargs.items() if value is not np._NoValue}  # type: ignore[attr-defined]
-    if "like" in form.parameters:
-        kwargs["like"] = symbol
+    if "like" in form.parameters:  # NumPy takes it out of the call
+        kwargs = kwargs | {"like": symbol}
     try:
         call = form.bind(*args, **kwargs)
     except TypeError as error:

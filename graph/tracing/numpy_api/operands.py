@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from ....registry.catalog import ops
+from ....registry.dimensions import Dimension
 from ....registry.dtypes import FLOATS, dtype_name
 from ....registry.errors import DTypeError, ShapeError
-from ....registry.specs import Dimension, TensorSpec, promote, spec_of
+from ....registry.specs import TensorSpec, promote, spec_of
 from ....runtime.tensors import as_input
 from ..numbers import TracedNumber
 from ..refusals import refusal
@@ -63,7 +64,7 @@ def as_symbol(value: Any, beside: Any) -> Any:
 
 def spec(operand: Any) -> TensorSpec:
     """The spec of what `as_operand` returns."""
-    return operand.spec if is_traced(operand) else spec_of(operand)  # type: ignore[no-any-return]
+    return operand.spec if is_traced(operand) else spec_of(operand)
 
 
 def type_name(dtype: Any) -> str:

@@ -234,7 +234,7 @@ def repeat(a: Tensor, repeats: Any, axis: Any = None) -> Any:
     a, axis = (ravel(a), 0) if axis is None else (a, axis_of(axis, a.ndim))
     before, size, after = a.shape[:axis], a.shape[axis], a.shape[axis + 1 :]
     if np.iterable(repeats):
-        return ops.index_select(a, np.repeat(positions(size, a), repeats), axis=axis)
+        return ops.index_select(a, np.repeat(positions(size, a), shape_of(repeats)), axis=axis)
     count = operator.index(repeats)
     copies = stretched(expand_dims(a, axis + 1), (*before, size, count, *after))
     return reshaped(copies, (*before, size * count, *after))
@@ -247,7 +247,7 @@ def roll(a: Tensor, shift: Any, axis: Any = None) -> Any:
     for step, each in np.broadcast(shape_of(shift), shape_of(axis)):
         each = axis_of(each, a.ndim)
         size = a.shape[each]
-        if isinstance(size, str):
+        if not isinstance(size, int):
             a = ops.index_select(a, (positions(size, a) - int(step)) % as_count(size, a), axis=each)
         elif size and (cut := -int(step) % size):
             a = ops.concat(along(a, each, cut, None), along(a, each, None, cut), axis=each)

@@ -127,7 +127,8 @@ def call_ufunc(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, **others: Any) 
         raise refusal(f"{name} is not traced with {', '.join(others)}={hint}", ArgumentError)
     operands = [as_operand(operand) for operand in inputs]
     specs = [spec(operand) for operand in operands]
-    kinds = tuple((operand.dtype, operand.weak) for operand in specs)
+    has_tensor = not all(operand.weak for operand in specs)
+    kinds = tuple((operand.dtype, operand.weak and has_tensor) for operand in specs)
     loop, result_type = _resolve(ufunc, kinds, None if dtype is None else type_name(dtype))
     beside = next(filter(is_traced, operands))
     if name in FLOAT_FORMULAS:

@@ -1,0 +1,3 @@
+from ...runtime.tensors import Array
+
+def fingerprint(array: Array) -> int: ...
