@@ -15,12 +15,14 @@ from ..registry.specs import TensorSpec
 from ..runtime.kernels import Kernel
 from ..runtime.runners import OutdatedError, Runner
 from .compiling import runner_of
+from .derivatives import users_functions
 from .graph import Graph
 from .guarded import GuardedRunner
 from .inlining import call_body, fitted, has_names
 from .nodes import ABSENT, Computation, Value
 from .symbols import Symbol
 from .tracing.numbers import Numbers, TracedNumber, numbers_of
+from .tracing.reach import Reach
 
 Specs = Sequence[TensorSpec | None]
 
@@ -53,6 +55,7 @@ def specs_of_body(body: Body, inputs: Specs, outputs: Specs, params: Mapping[str
 def _traced_specs(body: Body, inputs: Specs, outputs: Specs, params: Mapping[str, Any]) -> Specs:
     graph = Graph()
     results = call_body(graph, body, declare_inputs(graph, inputs), outputs, params)
+    graph.ended = True
     return [graph.specs[value] for value in results]
 
 
@@ -92,6 +95,7 @@ def _trace(graph: Graph, call: Call, reads: int, params: Mapping[str, Any]) -> C
     assert call.command.body
     inputs = declare_inputs(graph, call.inputs, reads)
     results = call_body(graph, call.command.body, inputs, call.outputs, params)
+    graph.ended = True
     made = enumerate(fitted(graph, call.command, results, call.outputs))
     return graph.computation({str(slot): Symbol(graph, value) for slot, value in made if value})
 
@@ -109,30 +113,45 @@ class BodyKernel(Kernel):
         self._branching: WeakSet[Command] = WeakSet()
 
     def prepare(self, call: Call, reads: int) -> Runner:
-        command = call.command
-        names = command.number_params
-        floats = {i: name for i, name in enumerate(names) if isinstance(call.params[name], float)}
-        if floats and command not in self._branching:
-            graph = Graph()
-            traced = {
-                name: TracedNumber.argument(graph, index, call.params[name])
-                for index, name in floats.items()
-            }
-            try:
-                computation = _trace(graph, call, reads, {**call.params, **traced})
-            except Exception:  # tensor-auto has run it on plain numbers, so it needs those
-                self._branching.add(command)
-            else:
-                if all(type(value) is bool for _, value in numbers_of(graph).pinned):
-                    return self._runner(call, computation, numbers_of(graph))
-        runner = self._runner(call, trace_body(call, reads), Numbers())
-        runner.by_value = bool(floats)
+        functions = users_functions(call.command)
+        reach = Reach(*functions) if functions else None
+        floats = {
+            index: name
+            for index, name in enumerate(call.command.number_params)
+            if isinstance(call.params[name], float)
+        }
+        traced = self._for_all_values(call, reads, floats) if floats else None
+        computation, numbers = traced or (trace_body(call, reads), Numbers())
+        runner = self._runner(call, computation, numbers, _unchanged(reach) if reach else None)
+        runner.by_value = bool(floats) and not traced
         return runner
+
+    def _for_all_values(
+        self, call: Call, reads: int, floats: Mapping[int, str]
+    ) -> tuple[Computation, Numbers] | None:
+        """The trace with these parameters as inputs, unless the body needs their values."""
+        if call.command in self._branching:
+            return None
+        graph, params = Graph(), dict(call.params)
+        for index, name in floats.items():
+            params[name] = TracedNumber.argument(graph, index, params[name])
+        try:
+            computation = _trace(graph, call, reads, params)
+        except Exception:  # an error that is real comes again from the trace on plain numbers
+            return None
+        numbers = numbers_of(graph)
+        return (computation, numbers) if all(type(v) is bool for _, v in numbers.pinned) else None
 
     def reuse_test(self, call: Call, runner: Any) -> Callable[[int, int], bool]:
         return cast("Callable[[int, int], bool]", runner.may_reuse)
 
-    def _runner(self, call: Call, computation: Computation, numbers: Numbers) -> Runner:
+    def _runner(
+        self,
+        call: Call,
+        computation: Computation,
+        numbers: Numbers,
+        unchanged: Callable[[], bool] | None,
+    ) -> Runner:
         """The program takes the slots, then the parameters, then what is computed from those."""
         slot_count = len(call.inputs)
         input_count = slot_count + len(call.command.number_params)
@@ -151,9 +170,9 @@ class BodyKernel(Kernel):
         compute = None
         if computed or numbers.pinned:
             compute = partial(self._compute, call.command, computed, numbers.pinned)
-        if compute is None:
+        if compute is None and unchanged is None:
             return runner
-        return GuardedRunner(runner, slot_count, input_count, compute, None)
+        return GuardedRunner(runner, slot_count, input_count, compute, unchanged)
 
     def _compute(
         self,
@@ -168,6 +187,12 @@ class BodyKernel(Kernel):
             raise OutdatedError
         values = (number.evaluate(arguments) for number in numbers)
         return tuple(np.asarray(value) if type(value) is bool else value for value in values)
+
+
+def _unchanged(reach: Reach) -> Callable[[], bool]:
+    """Whether the trace that was just made still holds. One that drew random numbers runs once."""
+    watch = reach.watch_after_call()
+    return partial(next, iter([True]), False) if watch is None else watch.unchanged
 
 
 kernel = BodyKernel()

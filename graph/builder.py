@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..registry.catalog import builtin
+from ..registry.cache import BoundedCache
+from ..registry.catalog import BUILTIN, builtin
 from ..registry.command import Command
 from ..registry.errors import ArgumentError, Error, GraphError, LimitError
 from ..registry.masks import bits, mask_of
@@ -31,6 +32,11 @@ class _Checked(NamedTuple):
     """The slots that hold a Python int, each with the converter that refuses one too large."""
 
 
+_SLOTS_PER_ENTRY = 16
+_builtin_calls = BoundedCache[Hashable, _Checked](4096)
+"""Shared by all graphs, since `grad` makes a new one at each call. A user's body may change."""
+
+
 class Rewrite(NamedTuple):
     """What a value that replaces an idiom was written as."""
 
@@ -49,6 +55,8 @@ class Builder:
         """No idiom reaches back past this value."""
         self.number_type: str | None = None
         """In a definition, the type of whatever is computed from Python numbers alone."""
+        self.ended = False
+        """Whether the function that it traced has returned, so that its symbols are void."""
         self.rewrites: dict[Value, Rewrite] = {}
         self.inner_terms: set[Value] = set()
         """Those of all the rewrites."""
@@ -117,7 +125,11 @@ class Builder:
         return value
 
     def capture(self, array: Array) -> Value:
-        """The value for an array that a command is given: a copy, which equal arrays share."""
+        """The value for a caller's array that a command is given."""
+        return self.snapshot(array)
+
+    def snapshot(self, array: Array) -> Value:
+        """A constant with the values that an array has now. Equal arrays share one."""
         copy = frozen_copy(array)
         key = array_key(copy)
         value = self._shared_constants.get(key, ABSENT)
@@ -223,8 +235,8 @@ class Builder:
         if len(inputs) != command.inputs.count(arity):
             inputs = [value or ABSENT for value in command.inputs.spread(inputs, arity)]
         for slot, convert in whole_numbers:
-            if inputs[slot] in self.constants:
-                convert(self.constants[inputs[slot]])
+            if isinstance(number := self.constants.get(inputs[slot]), int):
+                convert(number)
         if len(self.nodes) >= MAX_NODES:
             raise command.blame(LimitError(f"the graph is at its limit of {MAX_NODES:,} nodes"))
         first = len(self.specs)
@@ -246,31 +258,23 @@ class Builder:
     ) -> _Checked:
         specs = [self.specs[value] for value in inputs]
         setting = _setting(bind_params(command.params, params)) if params else None
-        without_values = ()
+        without_values: tuple[bool, ...] = ()
         if not self.placeholders.isdisjoint(inputs):
             without_values = tuple(value in self.placeholders for value in inputs)
         key = command, outputs, setting, without_values, *specs
         if checked := self._checked.get(key):
             return checked
-        call = command.resolve(specs, outputs, params or {})
-        lacking = mask_of(map(bool, command.inputs.spread(without_values, call.arity)))
-        reads = call.reads(lacking)
-        operation = self._operations.setdefault(
-            (command, _setting(call.params), call.output_mask, reads),
-            Operation(command, dict(call.params), call.output_mask, reads, tuple(bits(reads))),
-        )
-        dtypes = call.input_dtypes()
-        checked = self._checked[key] = _Checked(
-            operation,
-            call.arity,
-            tuple(spec and self._shared_specs.setdefault(spec, spec) for spec in call.outputs),
-            tuple(
-                (slot, NumberConverter(dtypes[slot], partial(call.inputs.label, slot)))
-                for slot in operation.read_slots
-                if call.inputs[slot] == WEAK_INT
-            ),
-        )
-        return checked
+        checked = _builtin_calls.get(key)
+        if checked is None:
+            checked = _resolve(command, specs, without_values, outputs, params or {})
+            if command.registry is BUILTIN:
+                _builtin_calls.keep(key, checked, 1 + len(specs) // _SLOTS_PER_ENTRY)
+        operation, arity, results, whole_numbers = checked
+        # Equal operations are one object in a graph, so that repeated nodes can be found.
+        same = command, _setting(operation.params), operation.output_mask, operation.reads
+        operation = self._operations.setdefault(same, operation)
+        results = tuple(spec and self._shared_specs.setdefault(spec, spec) for spec in results)
+        return self._checked.setdefault(key, _Checked(operation, arity, results, whole_numbers))
 
     def stretch(self, value: Value, like: Value) -> Value:
         """`value` in the shape and float type of `like`, whose values are not read.
@@ -291,6 +295,22 @@ def check_name(name: Any, side: str) -> None:
     """Refuse what cannot name an input or an output."""
     if not isinstance(name, str) or not name:
         raise ArgumentError(f"an {side}'s name must be a string that is not empty, not {name!r}")
+
+
+def _resolve(
+    command: Command,
+    specs: Sequence[TensorSpec | None],
+    without_values: Sequence[bool],
+    outputs: int | None,
+    params: Mapping[str, Any],
+) -> _Checked:
+    call = command.resolve(specs, outputs, params)
+    reads = call.reads(mask_of(map(bool, command.inputs.spread(without_values, call.arity))))
+    operation = Operation(command, dict(call.params), call.output_mask, reads, tuple(bits(reads)))
+    whole = [slot for slot in operation.read_slots if call.inputs[slot] == WEAK_INT]
+    dtypes = call.input_dtypes() if whole else []
+    converters = (NumberConverter(dtypes[slot], partial(call.inputs.label, slot)) for slot in whole)
+    return _Checked(operation, call.arity, call.outputs, tuple(zip(whole, converters, strict=True)))
 
 
 def _setting(params: Mapping[str, Any]) -> Hashable:

@@ -17,7 +17,7 @@ from ..runtime.tensors import NUMPY_DTYPES, Array
 _float_bits = struct.Struct("d").pack
 
 
-def exact_key(value: Any) -> Hashable:
+def exact_key(value: Any) -> tuple[Any, ...]:
     """A key that two numbers or parameters share only if they have the same type and bits."""
     if isinstance(value, float):
         return float, _float_bits(value)

@@ -6,10 +6,10 @@ a body is reached through a hook, and a built-in definition is not traced until 
 
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 from ..registry.backends import BODY_KERNEL
-from ..registry.catalog import BUILTIN, registry_for
+from ..registry.catalog import BUILTIN, Registry, registry_for
 from ..registry.command import Body, Command
 from ..registry.declare import register_backend, register_command
 from ..registry.dtypes import DTYPES, NUMBERS
@@ -175,7 +175,7 @@ def _declare_backward(forward: Command, definition: Definition) -> None:
         },
         indices=dict.fromkeys(forward.indices, _stem(seeds[0])),
         dtypes=forward.dtypes,
-        registry=forward.registry,
+        registry=cast("Registry", forward.registry),
         replace=True,
         **_fields_from(body, inputs, outputs, forward.elementwise, definition.is_builtin),
     )(declaration)

@@ -5,7 +5,6 @@ import types
 import typing
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from inspect import Parameter
 from typing import Any
 
@@ -13,7 +12,7 @@ import attrs
 
 from ..registry.errors import RegistrationError
 from ..registry.hooks import hook
-from ..registry.parameters import Param
+from ..registry.parameters import OneOf, Param
 from ..registry.slots import Slots
 
 Function = Callable[..., Any]
@@ -120,23 +119,16 @@ def as_hashable(value: Any) -> Hashable:
     return typing.cast(Hashable, value)
 
 
-def as_choice(choices: tuple[Any, ...], value: Any) -> Hashable:
-    """The type of a parameter that is annotated with `Literal`."""
-    if value not in choices:
-        raise ValueError(f"expected one of {', '.join(map(repr, choices))}, not {value!r}")
-    return typing.cast(Hashable, choices[choices.index(value)])
-
-
 def _param_type(annotation: Any, default: Any) -> Callable[[Any], Hashable]:
     if annotation is Parameter.empty:
         annotation = next((kind for kind in _PLAIN_TYPES if isinstance(default, kind)), None)
     members = typing.get_args(annotation)
-    if typing.get_origin(annotation) is typing.Literal:
-        return partial(as_choice, members)
+    if typing.get_origin(annotation) is typing.Literal and all(type(m) is str for m in members):
+        return OneOf(members)
     if default is None and typing.get_origin(annotation) in (typing.Union, types.UnionType):
         others = [member for member in members if member is not types.NoneType]
         annotation = others[0] if len(others) == 1 else None
-    return annotation if annotation in _PLAIN_TYPES else as_hashable  # type: ignore[no-any-return]
+    return annotation if annotation in _PLAIN_TYPES else as_hashable
 
 
 def _evaluated(annotation: Any, function: Function) -> Any:

@@ -29,6 +29,7 @@ from ..registry.hooks import hook
 from ..registry.rules import Rule, needs
 from ..registry.slots import Slots, words
 from ..registry.specs import TensorSpec, spec_of
+from .definition import Definition, TracedGradients
 
 Function = Callable[..., Any]
 Rules = Function | Sequence[Function] | Mapping[str, Function | Sequence[Function]]
@@ -134,6 +135,27 @@ def rule_for(needed: Mapping[str, Sequence[frozenset[str]]], inputs: Slots) -> R
         for present, first, rest in clauses
     ]
     return Rule(tuple(clause for rule in rules for clause in rule.clauses))
+
+
+def derivative_of(backward: Command | None) -> "Derivative | None":
+    """The rules that a backward command was derived from, if it was."""
+    owner = getattr(backward and backward.body, "__self__", None)
+    return owner if isinstance(owner, Derivative) else None
+
+
+def users_functions(command: Command) -> list[Any]:
+    """What a user wrote that a trace of this command, or of its gradients, may run."""
+    if command.registry is BUILTIN:
+        return []
+    functions = []
+    for each in (command, command.registry.backward_of(command, derive=False)):
+        body = each and each.body
+        body = body.definition if isinstance(body, TracedGradients) else body
+        if derivative := derivative_of(each):
+            functions.append(derivative.declared[0])
+        elif body:
+            functions.append(body.function if isinstance(body, Definition) else body)
+    return functions
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:

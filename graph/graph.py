@@ -9,7 +9,7 @@ from ..registry.command import Command
 from ..registry.dtypes import FLOATS
 from ..registry.errors import ArgumentError, Error, GradientError, GraphError, ShapeError
 from ..registry.shapes import may_stretch
-from . import inlining
+from . import idioms, inlining
 from .autodiff import forward, reverse
 from .autodiff.jacobians import conformed, filled
 from .builder import Builder, check_name
@@ -94,6 +94,8 @@ class Graph(Builder):
         made = self.append(command, inputs, outputs, params and inlining.pinned(params))
         if self.number_type and all(self.specs[value].weak for value in inputs if value):
             return tuple(value and self._like_a_number(value) for value in made)
+        if self.stabilize and idioms.may_end_an_idiom(self.nodes[-1]):
+            return (idioms.stabilized(self, self.nodes[-1]),)
         return made
 
     def _like_a_number(self, value: Value) -> Value:
@@ -143,11 +145,9 @@ class Graph(Builder):
                     f"{name} has shape {have}, which does not broadcast to {shape}, "
                     f"the shape of {owner}"
                 )
-            number = self.constants.get(vector)
-            is_number = isinstance(number, int | float)
-            vectors.append(
-                filled(self, number, value) if is_number else conformed(self, vector, value)
-            )
+            if isinstance(number := self.constants.get(vector), int | float):
+                vector = filled(self, number, value)
+            vectors.append(conformed(self, vector, value))
         return chosen, vectors
 
     def _or_zeros(self, found: Sequence[Value], likes: Sequence[Value]) -> list[Symbol]:

@@ -42,9 +42,8 @@ def call_body(
     else:
         with _scope(graph, isinstance(body, Definition) and body.stabilize, None):
             results = body(operands, outputs, **params)
-    results = [x.symbol if isinstance(x, TracedNumber) else x for x in results]
     try:
-        return [graph.value_of(result) for result in results]
+        return [graph.value_of(x.symbol if isinstance(x, TracedNumber) else x) for x in results]
     except Error as error:
         raise type(error)(f"the body's result: {error}") from None
 
@@ -66,7 +65,11 @@ def expand(graph: Builder, node: Node) -> list[Value]:
     """Append the body of a node's command, and return what equals each of the node's outputs."""
     assert node.command.body
     specs = [graph.specs[value] for value in node.outputs]
-    results = call_body(graph, node.command.body, node.inputs, specs, node.params)
+    # As in its kernel, the body gets only the values that the node reads.
+    inputs = [value and graph.placeholder(graph.specs[value]) for value in node.inputs]
+    for slot in node.operation.read_slots:
+        inputs[slot] = node.inputs[slot]
+    results = call_body(graph, node.command.body, inputs, specs, node.params)
     return fitted(graph, node.command, results, specs)
 
 
@@ -193,7 +196,8 @@ def _inline(
 def include(graph: Builder, program: Computation, inputs: Mapping[str, Any]) -> dict[str, Symbol]:
     """Add a program's nodes as they are, with these operands for its inputs."""
     check_names(program, inputs)
-    values, sizes = {ABSENT: ABSENT}, {}
+    values = {ABSENT: ABSENT}
+    sizes: dict[Any, Any] = {}
     for name, operand in inputs.items():
         declared = program.specs[program.inputs[name]]
         values[program.inputs[name]] = _bound(graph, name, operand, declared, sizes)

@@ -18,7 +18,7 @@ from ..registry.catalog import DEFAULT, Registry
 from ..registry.command import Command
 from .define import define
 from .definition import Definition, TracedGradients
-from .derivatives import Derivative, register_derivative
+from .derivatives import derivative_of, register_derivative
 
 _tokens: WeakKeyDictionary[Command, bytes] = WeakKeyDictionary()
 _originals: WeakValueDictionary[tuple[int, bytes], Command] = WeakValueDictionary()
@@ -42,7 +42,7 @@ def reduce_by_value(command: Command) -> tuple[Any, ...] | None:
     import cloudpickle  # type: ignore[import-untyped]
 
     assert isinstance(command.body, Definition)
-    derivative = _derivative_of(command.backward)
+    derivative = derivative_of(command.backward)
     recipe = command.body.function, command.body.options, derivative and derivative.declared
     outer = _this_thread.pickling
     _this_thread.pickling |= {command}
@@ -55,13 +55,8 @@ def reduce_by_value(command: Command) -> tuple[Any, ...] | None:
     return _restore, (token, payload)
 
 
-def _derivative_of(backward: Command | None) -> Derivative | None:
-    owner = getattr(backward and backward.body, "__self__", None)
-    return owner if isinstance(owner, Derivative) else None
-
-
 def _forward_of(backward: Command) -> Command | None:
-    derivative = _derivative_of(backward)
+    derivative = derivative_of(backward)
     forward = derivative.forward if derivative else backward.forward
     return forward if forward and forward.backward is backward else None
 
@@ -71,7 +66,7 @@ def _can_travel(command: Command) -> bool:
     if not isinstance(command.body, Definition) or _is_importable(command):
         return False
     backward = command.backward
-    derived = not backward or isinstance(backward.body, TracedGradients) or _derivative_of(backward)
+    derived = not backward or isinstance(backward.body, TracedGradients) or derivative_of(backward)
     one_backend = all(len(each.backends) == 1 for each in (command, backward) if each)
     return bool(derived and one_backend and find_spec("cloudpickle"))
 

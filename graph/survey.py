@@ -4,7 +4,6 @@ A body may branch on its parameters and on which inputs are present. Where the s
 cover those branches, the record promises less.
 """
 
-import typing
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from random import Random
@@ -16,11 +15,12 @@ from ..registry.inference import SlotSpecs, common_shape
 from ..registry.parameters import Param
 from ..registry.specs import TensorSpec
 from .bodies import declare_inputs
-from .definition import Definition, TracedGradients, as_choice
+from .definition import Definition, TracedGradients
 from .graph import Graph
 from .nodes import Node, Value
 from .symbols import Symbol
 from .traced_gradients import GradientTrace
+from .tracing.numbers import TracedNumber, numbers_of
 
 _MOST_VARIANTS = 32
 _MOST_INPUTS_TOLD_APART = 6
@@ -88,8 +88,8 @@ def reads_of(body: TracedGradients, forward: Command) -> Reads | None:
 
 def _values(param: Param) -> Sequence[Any]:
     """The values to try for a parameter: all of them if they are few."""
-    if getattr(param.type, "func", None) is as_choice:
-        values = list(typing.cast(Any, param.type).args[0])
+    if choices := getattr(param.type, "choices", None):
+        values = list(choices)
     elif param.type is bool:
         values = [False, True]
     elif param.type is float and param.default is None:
@@ -140,6 +140,8 @@ def _trace(definition: Definition, sample: Sample) -> tuple[Graph, list[Value]] 
         return graph, [graph.value_of(x) for x in definition.results(inputs, sample.params)]
     except Exception:  # the body may be for other shapes or types, and a real call will show why
         return None
+    finally:
+        graph.ended = True
 
 
 def _is_elementwise(definition: Definition, present: Sequence[bool], params: Any) -> bool:
@@ -176,8 +178,12 @@ def _reads_in(
     slots = [
         graph.operand_of(v) for v in declare_inputs(graph, [*results, *sample.specs, *results])
     ]
+    params = {
+        name: TracedNumber.argument(graph, name, value) if isinstance(value, float) else value
+        for name, value in sample.params.items()
+    }
     try:
-        trace = GradientTrace(graph, body, slots, absent, sample.params)
+        trace = GradientTrace(graph, body, slots, absent, params)
         pairs = zip(trace.results, slots[-len(results) :], strict=True)
         given = {y: slot.value for y, slot in pairs if isinstance(slot, Symbol)}
         names = dict(zip(trace.operands, forward.inputs.declared, strict=True))
@@ -185,6 +191,8 @@ def _reads_in(
         alone = {word: trace.gradients({value}, {}) for value, word in names.items()}
         helped = {word: trace.gradients({value}, given) for value, word in names.items()}
     except Exception:
+        return None
+    if numbers_of(graph).pinned:  # another value may take another branch
         return None
     found = {}
     for slot, word in enumerate(forward.inputs.declared):

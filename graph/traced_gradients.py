@@ -5,7 +5,7 @@ from typing import Any
 
 from ..registry.catalog import builtin
 from ..registry.dtypes import FLOATS
-from ..registry.errors import DTypeError, ShapeError
+from ..registry.errors import DTypeError, ShapeError, TensorError
 from ..registry.shapes import broadcast_shapes, may_stretch
 from ..registry.specs import TensorSpec, promote, spec_of
 from .autodiff.jacobians import conformed, filled
@@ -30,6 +30,11 @@ def traced_gradients(
     results = zip(trace.results, inputs[count + len(outputs) :], strict=True)
     given = {result: y.value for result, y in results if result and isinstance(y, Symbol)}
     found = trace.gradients(trace.without_values, given)
+    if any(spec and not gradient for spec, gradient in zip(outputs, found, strict=True)):
+        raise TensorError(
+            "for these types and shapes, the gradient reads more than the backward command "
+            "declares; pass every forward input with its values, or give define a derivative="
+        )
     if body.elementwise:
         found = [
             g and conformed(graph, g, graph.placeholder(spec)) if spec else g
@@ -69,7 +74,7 @@ class GradientTrace:
                 raise DTypeError(f"input {name} is {operand.dtype}; gradients are for floats")
             self.operands.append(ABSENT if operand is None else self._operand(operand, like_g))
         self._sources = [v for v in self.operands if v and graph.specs[v].dtype in FLOATS]
-        if not self._sources:
+        if self.operands and not self._sources:
             raise DTypeError("no forward input is a float; gradients are for floats")
         self._first_node = len(graph.nodes)
         self.results = call_body(graph, body.definition, self.operands, [None] * count, params)

@@ -1,6 +1,7 @@
 """Multiplies by one node's Jacobian, from either side, with the node's backward command."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ...registry.catalog import builtin
@@ -28,7 +29,7 @@ class _BackwardCall(NamedTuple):
 def filled(graph: Builder, number: float, like: Value) -> Value:
     """A new value with a number in every element, in the shape and float type of `like`."""
     convert = NumberConverter(graph.specs[like].dtype, lambda: "seed")
-    return graph.stretch(graph.capture(convert(number)), like)
+    return graph.stretch(graph.snapshot(convert(number)), like)
 
 
 def conformed(graph: Builder, value: Value, like: Value) -> Value:
@@ -51,18 +52,10 @@ class Jacobians:
 
     def plan(self, node: Node, wanted: Sequence[int]) -> Plan:
         """How to call the node's backward command for the gradients of these input slots."""
-        command, inputs, outputs = node.command, node.inputs, node.outputs
-        key = node.operation, *wanted, tuple(map(bool, inputs))
+        present = tuple(map(bool, node.inputs)), tuple(map(bool, node.outputs))
+        key = node.command, tuple(wanted), *present
         if key not in self._plans:
-            arity = command.inputs.arity_for(len(inputs))
-            arity = max(arity, command.outputs.arity_for(len(outputs)))
-            self._plans[key] = plan_backward(
-                command,
-                sum(1 << slot for slot in wanted),
-                arity=arity if command.variadic else None,
-                inputs=mask_of(map(bool, inputs)),
-                outputs=mask_of(map(bool, outputs)),
-            )
+            self._plans[key] = _plan(node.command.backward, *key)
         return self._plans[key]
 
     def pull_back(self, node: Node, seeds: Sequence[Value], wanted: Sequence[int]) -> list[Value]:
@@ -150,6 +143,24 @@ def no_body(command: Command) -> GradientError:
     return GradientError(
         f"{command.name} is a kernel with no body, so it cannot be differentiated; declare it with "
         "nnc.register_derivative, or give it a body=, for second derivatives and forward mode"
+    )
+
+
+@lru_cache(maxsize=1024)
+def _plan(
+    _backward: Command | None,  # a part of the key, since a user may replace it
+    command: Command,
+    wanted: tuple[int, ...],
+    inputs: tuple[bool, ...],
+    outputs: tuple[bool, ...],
+) -> Plan:
+    arity = max(command.inputs.arity_for(len(inputs)), command.outputs.arity_for(len(outputs)))
+    return plan_backward(
+        command,
+        sum(1 << slot for slot in wanted),
+        arity=arity if command.variadic else None,
+        inputs=mask_of(inputs),
+        outputs=mask_of(outputs),
     )
 
 

@@ -1,8 +1,10 @@
 """Finds the steps that lead from some values to others, and that derivatives pass through."""
 
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
+from ...registry.command import Command
 from ...registry.dtypes import FLOATS
 from ...registry.flags import Flags
 from ...registry.masks import run
@@ -47,9 +49,11 @@ class Path:
 
     def seeds_read(self, node: Node) -> int:
         """The outputs whose gradients the backward command reads. None: its gradients are zero."""
-        if node.operation not in self._seeds_read:
-            self._seeds_read[node.operation] = _seeds_read(node)
-        return self._seeds_read[node.operation]
+        operation = node.operation
+        if operation not in self._seeds_read:
+            slots = len(node.inputs), len(node.outputs)
+            self._seeds_read[operation] = _seeds_read(node.command, node.command.backward, *slots)
+        return self._seeds_read[operation]
 
     def _extend(self, targets: Iterable[Value], first: Value) -> None:
         for step in self._steps_before(targets, first):
@@ -102,12 +106,11 @@ def _goes_through_body(node: Node) -> bool:
     return bool(node.command.body) and node.command.backward is None and not is_stretch(node)
 
 
-def _seeds_read(node: Node) -> int:
-    command, seeds = node.command, run(len(node.outputs))
-    if (backward := command.backward) is None:
-        return seeds
-    arity = command.inputs.arity_for(len(node.inputs))
-    arity = max(arity, command.outputs.arity_for(len(node.outputs)))
+@lru_cache(maxsize=1024)
+def _seeds_read(command: Command, backward: Command | None, inputs: int, outputs: int) -> int:
+    if backward is None:
+        return run(outputs)
+    arity = max(command.inputs.arity_for(inputs), command.outputs.arity_for(outputs))
     slots = run(backward.inputs.count(arity))
     gradients = backward.validator.givable(arity)
-    return backward.reads.needed(slots, slots, gradients, arity) & seeds
+    return backward.reads.needed(slots, slots, gradients, arity) & run(outputs)

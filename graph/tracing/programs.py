@@ -12,6 +12,8 @@ from ..compiling import compile_computation
 from ..constants import exact_key
 from ..machine import Executable
 from ..nodes import Computation, Value
+from .reach import watch
+from .watching import Watch
 
 _MOST_COMPILED_NODES = 100_000
 _NODES_PER_PROGRAM = 50
@@ -24,6 +26,8 @@ class _Compiled(NamedTuple):
     """The scalar constants that it was compiled with. It takes the others as further inputs."""
     computation: Computation
     """It keeps alive the arrays whose identities are in the key."""
+    bodies: Watch
+    """What the users' definitions that are still nodes closed over, when they were compiled."""
 
 
 _programs: BoundedCache[Hashable, _Compiled] = BoundedCache(_MOST_COMPILED_NODES)
@@ -53,6 +57,8 @@ def compiled(computation: Computation) -> tuple[Executable, list[Any]]:
         tuple(computation.outputs.values()),
     )
     known = _programs.get(key)
+    if known is not None and not known.bodies.unchanged():
+        known = None
     if known is None or not known.fixed.items() <= scalars.items():
         fixed = scalars if known is None else dict(known.fixed.items() & scalars.items())
         varying = {f"scalar {value}": value for value in scalars if value not in fixed}
@@ -62,9 +68,11 @@ def compiled(computation: Computation) -> tuple[Executable, list[Any]]:
             constants={v: c for v, c in constants.items() if v in fixed or v not in scalars},
         )
         size = sum(getattr(constant, "nbytes", 0) for constant in constants.values())
+        executable = compile_computation(general)
+        bodies = watch(*{node.command for node in computation.nodes if node.command.body})
         known = _programs.keep(
             key,
-            _Compiled(compile_computation(general), fixed, computation),
+            _Compiled(executable, fixed, computation, bodies),
             _NODES_PER_PROGRAM + len(computation.nodes) + size // 1024,
         )
     return known.executable, [constants[value] for value in scalars if value not in known.fixed]

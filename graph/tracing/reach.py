@@ -31,6 +31,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...registry.command import Command
+from ..derivatives import users_functions
 from .fingerprints import fingerprint
 from .watching import (
     Cell,
@@ -160,7 +161,7 @@ class Reach:
     def _visit_own(self, value: Any) -> None:
         """nnc's objects never change, but some wrap a user's function."""
         if isinstance(value, Command):
-            self._pending.append(getattr(value.body, "function", None))
+            self._pending += users_functions(value)
         elif hasattr(type(value), "__nnc_transform__"):
             self._pending.append(value.__wrapped__)
 

@@ -161,3 +161,46 @@ def test_the_limit_of_nodes(graph):
     y = -y  # the failed gradient gave its node back
     with pytest.raises(nnc.LimitError, match=r"ewneg_forward: .* 1,000,000 nodes"):
         nnc.ewneg(y)
+
+
+def test_constants_and_parameters_keep_their_bits_when_subnormals_are_flushed():
+    torch = pytest.importorskip("torch")
+    tiny = 5e-324
+
+    def build():
+        graph = nnc.Graph()
+        x = graph.input("x", (), "float64")
+        results = [x + 0.0, x + tiny, x + np.float64(0), x + np.float64(tiny)]
+        results += [graph.gradients(x, x, seed) for seed in (0.0, tiny)]
+        results += [nnc.fill(x, value=value) for value in (0.0, tiny)]
+        return graph.compile(**dict(zip("abcdefgh", results, strict=True)))(x=0)
+
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor cannot flush subnormals")
+    try:
+        results = build()
+    finally:
+        torch.set_flush_denormal(False)
+    assert list(results.values()) == [0, tiny] * 4
+
+
+def test_a_program_takes_symbols():
+    inner = nnc.Graph()
+    a, b = inner.input("a", ("n", 2), "float32"), inner.input("b", ("n", 1), "float32")
+    program = inner.compile(y=(a * b + np.float32([1, 2])).reshape(2 * a.shape[0]))
+
+    graph = nnc.Graph()
+    x = graph.input("x", ("rows", 2), "float32")
+    y = program(a=x, b=x[:, :1])["y"]
+    assert y.shape == (2 * x.shape[0],)
+    fixed = program(a=graph.constant(np.ones((1, 2), np.float32)), b=[[5]])["y"]
+    results = graph.compile(y=y, dx=graph.gradients(y, x), fixed=fixed)(x=[[3, 4]])
+    assert [r.tolist() for r in results.values()] == [[10, 14], [[10, 3]], [6, 7]]
+    for inputs, error, message in [
+        ({"a": x}, nnc.ArgumentError, "needs input b"),
+        ({"a": x, "b": x}, nnc.ShapeError, "input b: it is declared with shape"),
+        ({"a": x.astype("float64"), "b": x}, nnc.DTypeError, "input a: it is declared as float32"),
+        ({"a": x, "b": b}, nnc.GraphError, "input b is a symbol of another graph"),
+    ]:
+        with pytest.raises(error, match=message):
+            program(**inputs)

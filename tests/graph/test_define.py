@@ -7,7 +7,6 @@ import pickle
 import subprocess
 import sys
 from functools import partial
-from itertools import count
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -41,7 +40,7 @@ def test_the_signature_gives_slots_and_parameters(define):
     for params, message in [
         ({}, "weight is missing"),
         ({"weight": 1, "times": 0.5}, "expected int"),
-        ({"weight": 1, "kind": "c"}, "one of 'a', 'b'"),
+        ({"weight": 1, "kind": "c"}, "none of a, b"),
         ({"weight": 1, "axes": np.ones(2)}, "a tensor goes in a slot"),
     ]:
         with pytest.raises(nnc.ArgumentError, match=message):
@@ -160,7 +159,9 @@ def test_a_parameter_that_could_change_the_trace_makes_reads_conservative(define
             x = x * x
         return x
 
-    assert read_names(repeated, "dx") == "g, x"
+    branching = define(lambda x, *, p=0.0: x * x * p if p else x, name="branching")
+    assert read_names(repeated, "dx") == read_names(branching, "dx") == "g, x"
+    assert nnc.execute(branching.backward, [[1.0], [2.0]], p=3)[0] == 12
     assert nnc.execute(repeated.backward, [[1.0], [2.0]], times=2)[0] == 32
 
 
@@ -263,22 +264,22 @@ def test_any_field_can_be_overridden(define):
 
 
 def test_a_changing_float_parameter_traces_nothing_again(define):
-    traces = count()
+    traces = []
 
     @define
     def decayed(x, *, rate: float = 0.1, step: float = 1):
-        next(traces)
+        traces.append(None)
         if rate < 0:
             raise nnc.ArgumentError("rate is negative")
         return x * (1 - rate) ** step - rate
 
     x = np.float32([1, 2])
     decayed(x)
-    before = next(traces)
+    before = len(traces)
     for step in range(1, 30):
         expected = x * (1 - 1 / step) ** step - 1 / step
         assert np.array_equal(decayed(x, rate=1 / step, step=step), expected)
-    assert next(traces) == before + 1
+    assert len(traces) == before
     with pytest.raises(nnc.ArgumentError, match="rate is negative"):
         decayed(x, rate=-1)
 
@@ -391,3 +392,44 @@ def test_a_body_that_needs_sizes_works_on_names(define):
     for rows in (4, 16):
         y, dx = program(x=np.ones((rows, 1), np.float32)).values()
         assert (y.tolist(), dx.tolist()) == ([rows**0.5], [[rows**-0.5]] * rows)
+
+
+def test_what_a_body_closes_over_is_never_stale(define):
+    weights, settings = np.float64([1, 2]), {"shift": 0}
+
+    @define
+    def weighted(x):
+        return x * (2 * weights) + settings["shift"]
+
+    ruled = define(lambda x: x, name="ruled", derivative=lambda g: g * settings["shift"])
+    slope = nnc.jit(nnc.grad(ruled))
+
+    def results():
+        x = np.ones(1)
+        gradients = [
+            nnc.execute(command.backward, [x, x])[0].item() for command in (weighted, ruled)
+        ]
+        assert weighted.tensor_auto([TensorSpec((1,), "float64")])[0].shape == weights.shape
+        return weighted(x).tolist(), gradients, slope(1.0)
+
+    assert results() == ([2, 4], [6, 0], 0)
+    weights[0] = 5
+    assert results() == ([10, 4], [14, 0], 0)
+    settings["shift"] = 1
+    assert results() == ([11, 5], [14, 1], 1)
+    weights = np.float64([1, 1, 1])
+    assert results() == ([3, 3, 3], [6, 1], 1)
+
+
+def test_a_body_that_draws_random_numbers_draws_at_each_call(define):
+    rng = np.random.default_rng(0)
+    noisy = define(lambda x: x + rng.random(), name="noisy")
+    assert len({noisy(np.zeros(1)).item() for _ in range(4)}) == 4
+
+
+def test_a_symbol_that_leaks_out_of_a_body_is_refused(define):
+    leaked = []
+    define(lambda x: leaked.append(x) or x, name="leaky")([1.0])
+    for symbol in leaked:
+        with pytest.raises(nnc.GraphError, match="leaked"):
+            symbol + 1

@@ -106,7 +106,6 @@ def test_scatters_have_gradients():
             "svd_forward",
         ),
         (lambda g, x, i: g.gradients(nnc.scatter_mul(x, i, 2), [x]), nnc.GradientError, "_mul"),
-        (lambda g, x, i: g.gradients(g.gradients(x * x, x), x), nnc.GradientError, "ewprod_back"),
         (lambda g, x, i: g.gradients(x * i, [i]), nnc.GradientError, r"wrt\[0\] is int32"),
         (lambda g, x, i: g.gradients(i + 1, [x]), nnc.GradientError, "y is int32"),
         (lambda g, x, i: g.gradients(x, [g.constant(1.0)]), nnc.GradientError, "Python number"),
