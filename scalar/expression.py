@@ -51,9 +51,13 @@ class Builder:
         form: "fast" or "full range" while a formula is traced, whose calls of other formulas are
             then inlined. Otherwise they stay calls.
         forms_terms: Whether narrower floats were widened to float64, to be summed in it.
+        slots: The output slots that a command's formula is being traced for.
     """
 
-    def __init__(self, form: str | None = None, forms_terms: bool = False) -> None:
+    def __init__(
+        self, form: str | None = None, forms_terms: bool = False, slots: Sequence[int] = ()
+    ) -> None:
+        self.slots = slots
         self.form = form
         self.forms_terms = forms_terms
         self.dtypes: list[str] = []

@@ -42,6 +42,11 @@ def _fold(of_two: Any, of_more: Formula, total: Scalar, *rest: Scalar) -> Scalar
     return total
 
 
+def _gives_both(g: Scalar) -> bool:
+    """Whether one loop for two gradients saves a sweep. Terms of sums have loops that widen."""
+    return len(g.builder.slots) == 2 and not g.builder.forms_terms
+
+
 def _fold_bound(_output: str, _dtype: str, arity: int) -> float:
     # Left to right, a longer fold can cancel or overflow on the way: it has no bound in ULP.
     return CORRECTLY_ROUNDED if arity <= 2 else math.inf
@@ -77,8 +82,15 @@ def ewprod(*x: Scalar) -> Scalar | int:
     return _fold(operator.mul, _product, *x) if x else 1
 
 
-def _product_gradients(g: Scalar, *x_and_y: Scalar) -> list[Scalar]:
+@formula
+def _both_product_gradients(g: Scalar, a: Scalar, b: Scalar) -> list[Scalar]:
+    return [g * b, g * a]
+
+
+def _product_gradients(g: Scalar, *x_and_y: Scalar) -> Any:
     x = x_and_y[:-1]
+    if len(x) == 2 and _gives_both(g):
+        return _both_product_gradients(g, *x)
     if len(x) > (_FACTORS_THAT_FLOAT64_HOLDS if g.builder.forms_terms else 2):
         return other_factors(g, x)
     return [_fold(operator.mul, _product, g, *x[:k], *x[k + 1 :]) for k in range(len(x))]
@@ -120,6 +132,19 @@ def _divisor_gradient_from_quotient(g: Scalar, b: Scalar, y: Scalar) -> Scalar:
     return divisor_gradient(g, y, b, b.like(1))
 
 
+@formula
+def _both_quotient_gradients(g: Scalar, a: Scalar, b: Scalar) -> list[Scalar]:
+    return [g / b, _divisor_gradient(g, a, b)]
+
+
+def _quotient_gradients(g: Scalar, a: Scalar | None, b: Scalar, y: Scalar | None) -> Any:
+    if a is None:
+        return [g / b, None if y is None else _divisor_gradient_from_quotient(g, b, y)]
+    if _gives_both(g):
+        return _both_quotient_gradients(g, a, b)
+    return [g / b, _divisor_gradient(g, a, b)]
+
+
 def _quotient_bound(output: str, dtype: str, _arity: int) -> float:
     if output == "da":
         return CORRECTLY_ROUNDED
@@ -139,6 +164,7 @@ derivative(
         "a": lambda g, b: g / b,
         "b": [_divisor_gradient, _divisor_gradient_from_quotient, lambda g, b, y: -(g / b) * y],
     },
+    formula=_quotient_gradients,
     doc="da = g / b, and db = -g * a / b**2 (-g * y / b without the values of a).",
     masks=needs("g b y", gives="da db") | needs("g b", without="y", gives="da"),
     flags=Flags.NULL_IS_ONES,

@@ -83,7 +83,8 @@ def divisor_gradient(g: Scalar, a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     # The errors that float32 takes in have bits down to 2**-72 of a product.
     limit = by_type(g, 2.0**60, 2.0**500)
     top_fits = (abs(top) < limit) & ((abs(top) > 1 / limit) | (g == 0) | (a == 0))
-    if assume(top_fits & (abs(bottom) < limit) & (abs(bottom) > 1 / limit)):
+    size = bottom if c is b else abs(bottom)
+    if assume(top_fits & (size < limit) & (size > 1 / limit)):
         zero = g.like(0)
         return _quotient(
             _Split(top, fma(-g, a, -top), zero), _Split(bottom, fma(b, c, -bottom), zero)

@@ -92,8 +92,9 @@ class FormulaKernel(Kernel):
         input_missing, output_missing = self.missing_axes(call)
         working = self.working_type(call, reads)
         widens = bool(reduced) and self.combining(call) in ("sum", "product")
-        builder = Builder(forms_terms=widens and working in FLOATS and working != "float64")
-        working = "float64" if builder.forms_terms else working
+        widens = widens and working in FLOATS and working != "float64"
+        builder = Builder(forms_terms=widens, slots=slots)
+        working = "float64" if widens else working
         operands: list[Scalar | None] = [None] * len(call.inputs)
         dtypes = call.input_dtypes()
         for slot in bits(reads):
@@ -101,7 +102,7 @@ class FormulaKernel(Kernel):
                 given = source(builder, slot, dtype, 0 if slot else input_missing)
                 operands[slot] = _operand(given, working)
             elif not slot:  # None stands for ones there
-                ones = "float32" if builder.forms_terms else working
+                ones = "float32" if widens else working
                 operands[0] = _operand(Scalar(builder, builder.constant(1, ones)), working)
         params = dict(call.params)
         for name in call.command.number_params:

@@ -25,6 +25,7 @@ cdef enum:
     LONG_RUN_BYTES = 16 << 10
     SMALL_TILE = 256
     LONG_ROW = 256
+    REPEATED_TILE = 1024            # a tile of equal rows is computed once, then only copied
     CROSSING_TILE = 16384
     SMALL_PORTS = 128
     STREAM_FROM_BYTES = 96 << 20    # outputs that no cache will hold are written past it
@@ -271,7 +272,7 @@ cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
         for index in range(job.code.inputs):
             job.repeats = job.repeats and not job.operands[index].strides[last - 1]
     if job.repeats:
-        room = max(room, row + 63)
+        room = max(min(room, REPEATED_TILE), row + 63)
     if crossing >= 0:
         # Whole rows let the other operands stay where they lie; a line's worth of them is enough.
         across = CACHE_LINE // stride
