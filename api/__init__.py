@@ -22,41 +22,24 @@ from ..registry.dtypes import NUMBERS as NUMBERS
 from ..registry.errors import *  # noqa: F403
 from ..registry.errors import UnknownCommandError
 from ..registry.flags import Flags as Flags
-from ..registry.hooks import HOOKS as _HOOKS
-from ..registry.hooks import OPERAND_HOOKS as _OPERAND_HOOKS
 from ..registry.importing import import_module
 from ..registry.inference import backward_from_gradient as backward_from_gradient
 from ..registry.inference import backward_from_inputs as backward_from_inputs
 from ..registry.inference import float_from_inputs as float_from_inputs
 from ..registry.inference import forward_from_inputs as forward_from_inputs
 from ..registry.parameters import Param as Param
-from ..registry.planner import Plan as Plan
-from ..registry.planner import plan_backward as plan_backward
 from ..registry.rules import Rule as Rule
 from ..registry.rules import needs as needs
 from ..registry.specs import TensorSpec as TensorSpec
 from ..registry.verdict import Verdict as Verdict
 from ..registry.verdict import validate as validate
+from . import wiring as wiring
 
-__version__ = "0.1.0"
-
-_HOOKS["execute"] = "nnc.runtime.dispatch:execute"
-_HOOKS["function"] = "nnc.runtime.dispatch:function"
-_HOOKS["specs of a body"] = "nnc.graph.bodies:specs_of_body"
-_HOOKS["trace_body"] = "nnc.graph.bodies:trace_body"
-_HOOKS["survey of a definition"] = "nnc.graph.survey:survey"
-_HOOKS["reads of traced gradients"] = "nnc.graph.survey:reads_of"
-_HOOKS["gradients of a definition"] = "nnc.graph.traced_gradients:traced_gradients"
-_HOOKS["save_program"] = "nnc.interop.files:save"
-_HOOKS["run_on_dask"] = "nnc.interop.dask:run_program"
-_HOOKS["reference of a body"] = "nnc.graph.references:reference_of_body"
-_HOOKS["pickle a definition"] = "nnc.graph.shipping:reduce_by_value"
-_HOOKS["run a broadcast kernel"] = "nnc.runtime.broadcasting:run_broadcast"
-_OPERAND_HOOKS["__nnc_scalar__"] = "nnc.scalar.commands:apply"
-_OPERAND_HOOKS["__nnc_symbol__"] = "nnc.graph.symbols:apply"
-_OPERAND_HOOKS["__dask_graph__"] = "nnc.interop.dask:apply"
+__version__ = "0.2.0.dev0"
 
 _LAZY_NAMES = {
+    "Plan": "nnc.registry.planner",
+    "plan_backward": "nnc.registry.planner",
     "execute": "nnc.runtime.dispatch",
     "define": "nnc.graph.define",
     "register_derivative": "nnc.graph.derivatives",
@@ -87,6 +70,8 @@ if TYPE_CHECKING:
     from ..graph.tracing.transforms import value_and_grad as value_and_grad
     from ..graph.tracing.transforms import vjp as vjp
     from ..interop.files import load as load
+    from ..registry.planner import Plan as Plan
+    from ..registry.planner import plan_backward as plan_backward
     from ..runtime.cpu.buffers import empty_cache as empty_cache
     from ..runtime.cpu.threads import set_threads as set_threads
     from ..runtime.dispatch import execute as execute

@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..graph.derivatives import Rules, register_derivative
+from ..registry.catalog import BUILTIN
 from ..registry.command import Command, Reference, UlpBound
 from ..registry.declare import register_command
 from ..registry.dtypes import DTYPES
@@ -15,6 +15,9 @@ from ..registry.rules import Rule
 from ..registry.slots import Slots
 from ..registry.specs import TensorSpec
 from .backends import formula_backends
+
+if TYPE_CHECKING:
+    from ..graph.derivatives import Rules
 
 CORRECTLY_ROUNDED = 0.5
 
@@ -71,18 +74,24 @@ def float_function(**fields: Any) -> Callable[[Function], Command]:
 
 
 def derivative(
-    forward: Command, rules: Rules, *, exact: Sequence[Function] = (), **fields: Any
-) -> Command:
-    """Declare the backward command, as `register_derivative` does.
+    forward: Command, rules: "Rules", *, exact: Sequence[Function] = (), **fields: Any
+) -> None:
+    """Declare the backward command as `register_derivative` does, once it is first needed.
 
     `exact` has a reference for each gradient: `xp`, then slots and parameters by name.
     """
-    backward: Command
-    defaults: dict[str, Any] = {"ulp": CORRECTLY_ROUNDED}
-    if exact:
-        defaults["reference"] = _by_name(exact, lambda: backward.inputs)
-    backward = register_derivative(forward, rules, **defaults | fields)
-    return formula_backends(backward)
+
+    def declare() -> None:
+        from ..graph.derivatives import register_derivative
+
+        defaults: dict[str, Any] = {"ulp": CORRECTLY_ROUNDED}
+        if exact:
+            defaults["reference"] = _by_name(exact, lambda: backward.inputs)
+        backward: Command = formula_backends(
+            register_derivative(forward, rules, **defaults | fields)
+        )
+
+    BUILTIN.add_later(f"{forward.stem}_backward", declare)
 
 
 def _by_name(references: Sequence[Function], inputs: Callable[[], Slots]) -> Reference:

@@ -1,6 +1,7 @@
 """Commands and their backends, by name: a user's own first, then the built-in ones."""
 
 import warnings
+from _thread import RLock
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -8,7 +9,7 @@ from weakref import WeakKeyDictionary
 from .backends import Backend
 from .command import Command
 from .errors import ArgumentError, RegistrationError, UnknownCommandError
-from .importing import import_module
+from .importing import import_module, importing
 from .names import canonical_name, split_name, suggestion
 
 ENTRY_POINT_GROUP = "nnc.commands"
@@ -22,6 +23,9 @@ FIRST_COMMANDS = frozenset(
 
 change_listeners: list[Callable[[], None]] = []
 """Called when a name or a command may run another kernel, so that cached decisions are dropped."""
+
+_deriving = RLock()
+"""Only taken while `importing`, so a fork waits until it is free."""
 
 
 class Registry:
@@ -69,9 +73,11 @@ class Registry:
 
     def declared(self, name: str, *, derive: bool = True) -> Command | None:
         """The command of this full name that was declared here. Nothing is imported."""
-        if derive and (declare := self._deferred.get(name)):
-            declare()
-        return self._commands.get(name)
+        # Another thread may have added the record, but not yet its backends.
+        with importing(), _deriving:
+            if derive and (declare := self._deferred.get(name)):
+                declare()
+            return self._commands.get(name)
 
     def loaded(self) -> list[Command]:
         """The commands that have been declared here so far, in that order."""

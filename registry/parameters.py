@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -45,8 +45,7 @@ class Param:
         return converted
 
 
-@attrs.frozen
-class OneOf:
+class OneOf(NamedTuple):
     """The type of a parameter that is one of a few words."""
 
     choices: tuple[str, ...]

@@ -2,18 +2,16 @@
 
 import sys
 from types import CodeType, FrameType
+from typing import NamedTuple
 
-import attrs
 
-
-@attrs.frozen(repr=False)
-class Place:
+class Place(NamedTuple):
     """A line of a file, and the run of a module or of a notebook's cell that reached it."""
 
     file: str
     line: int
     module: str
-    run: CodeType | None = attrs.field(eq=False)
+    run: CodeType | None
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
@@ -24,7 +22,8 @@ class Place:
     def repeats(self, earlier: "Place") -> bool:
         """Whether this is the earlier declaration again, even in an edited cell or module."""
         run_again = self.run and earlier.run and self.run is not earlier.run
-        return self == earlier or bool(run_again and self.module == earlier.module)
+        same_line = (self.file, self.line) == (earlier.file, earlier.line)
+        return self.module == earlier.module and bool(same_line or run_again)
 
 
 def caller() -> Place:

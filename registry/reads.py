@@ -1,15 +1,13 @@
 """Which inputs' values a command needs for which outputs."""
 
 from collections.abc import Mapping
-
-import attrs
+from typing import NamedTuple
 
 from .errors import TensorError
 from .slots import Slots, words
 
 
-@attrs.frozen
-class Reads:
+class Reads(NamedTuple):
     """For each group of outputs, the sets of inputs that can serve it, the most accurate first.
 
     An output that no group names reads every input that is present.

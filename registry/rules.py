@@ -33,8 +33,7 @@ class Case(NamedTuple):
         return outputs & ~self.fixed_outputs | self.given | without_holes
 
 
-@attrs.frozen
-class Clause:
+class Clause(NamedTuple):
     """One way for a pair of masks to be valid. `needs` describes the fields."""
 
     present: str

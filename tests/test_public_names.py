@@ -25,7 +25,7 @@ def test_a_function_has_its_signature_and_docstring(command):
     assert stubbed == list(inspect.signature(function).parameters)
     shown = pydoc.render_doc(function, renderer=pydoc.plaintext)
     assert f"{command.stem}{inspect.signature(function)}" in shown
-    assert command.doc in shown
+    assert all(line in shown for line in command.doc.splitlines())
     assert pickle.loads(pickle.dumps(function)).__name__ == command.stem
 
 

@@ -61,7 +61,7 @@ def _exact_gated(xp: Any, x: Any, u: Any) -> Any:
 
 def _exact_gated_slope(xp: Any, x: Any, u: Any, u_slope: Any) -> Any:
     slope = (1 + x * u_slope / (1 + xp.exp(u))) / (1 + xp.exp(-u))
-    return xp.where(xp.isinf(x), xp.where(x > 0, 1, 0), slope)
+    return xp.where(xp.isinf(x), xp.where(x > 0, 1, -0.0), slope)
 
 
 @float_function(aliases="silu", exact=lambda xp, x: _exact_gated(xp, x, x), ulp=ACTIVATION_BOUND)
@@ -138,8 +138,8 @@ def _exact_gelu_gradient(xp: Any, g: Any, x: Any, approximate: str) -> Any:
     x = xp.where(xp.isinf(x), x, xp.clip(x, -1000, 1000))
     if approximate == "tanh":
         return g * _exact_gated_slope(xp, x, *_tanh_gelu_argument(x, *_exact_constants(xp)))
-    density = xp.where(xp.isinf(x), 0, x * xp.exp(-x * x / 2) / xp.sqrt(2 * xp.pi))
-    return g * (xp.erfc(-x / xp.sqrt(2)) / 2 + density)
+    slope = xp.erfc(-x / xp.sqrt(2)) / 2 + x * xp.exp(-x * x / 2) / xp.sqrt(2 * xp.pi)
+    return g * xp.where(xp.isinf(x), xp.where(x > 0, 1, -0.0), slope)
 
 
 def _gelu_rule(g: Any, x: Any, approximate: str) -> Any:
