@@ -10,7 +10,7 @@ from ..scalar.cython_loops import loop_source
 from ..scalar.expression import Expression
 from .compiling import optimize
 from .devices import device_for
-from .devices.cpu import fused_outputs
+from .devices.cpu_sweeps import fused_outputs
 from .graph import Graph
 from .operations import Fused
 from .passes.specialize import specialize

@@ -9,10 +9,12 @@ them.
 """
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 import attrs
 
+from ...registry.specs import TensorSpec
 from ..nodes import Computation, Node, Value
 from ..operations import Conversion, Fused, Reduction, Sizes, Sweep, View, sizes_of
 from .prune import needed_nodes
@@ -34,7 +36,10 @@ def fuse(computation: Computation) -> Computation:
     for node, level in zip(reversed(computation.nodes), reversed(levels), strict=True):
         grouping.place(node, level)
     scalars = {value for value in computation.constants if not computation.specs[value].shape}
-    nodes = [node for group in reversed(grouping.groups) for node in group.nodes(scalars)]
+    groups = (
+        part for group in reversed(grouping.groups) for part in group.parts(computation.specs)
+    )
+    nodes = [node for group in groups for node in group.nodes(scalars)]
     return attrs.evolve(computation, nodes=tuple(nodes))
 
 
@@ -77,6 +82,33 @@ class _Group:
     @property
     def is_full(self) -> bool:
         return self.large_temporaries >= _MOST_LARGE_TEMPORARIES
+
+    def parts(self, specs: Mapping[Value, TensorSpec]) -> list["_Group"]:
+        """Large sweeps that share no full-size value gain nothing from each other.
+
+        Apart, each can follow the kernel that feeds it, and fewer tensors are alive at once.
+        """
+        size = math.prod(self.extent or ())
+        if size < LARGE or len(self.stored) == 1:
+            return [self]
+        leaders = {value: value for node in self.members for value in (*node.inputs, *node.outputs)}
+
+        def leader(value: Value) -> Value:
+            while leaders[value] != value:
+                leaders[value] = leaders[leaders[value]]
+                value = leaders[value]
+            return value
+
+        for node in self.members:
+            shared = [v for v in node.inputs if v and math.prod(sizes_of(specs[v])) == size]
+            for value in (*shared, *filter(None, node.outputs)):
+                leaders[leader(value)] = leader(max(node.outputs))
+        parts: dict[Value, _Group] = defaultdict(lambda: _Group(self.extent, self.level))
+        for node in self.members:
+            parts[leader(max(node.outputs))].members.append(node)
+        for value in self.stored:
+            parts[leader(value)].stored.append(value)
+        return list(reversed(parts.values()))
 
     def nodes(self, scalars: Set[Value]) -> Iterator[Node]:
         """A pass for the full-size results, and one for each way of reducing the others.

@@ -4,6 +4,7 @@ A sweep can run in any shape of the same size, if its smaller operands broadcast
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import attrs
 
@@ -110,6 +111,7 @@ class _Reshaper:
         self._moved: dict[Value, Value] = {}
         """For the result of a sweep that has a new shape, the result in that shape."""
         self._reshaped: dict[tuple[Value, Sizes], Value] = {}
+        self._reshape = cache(_reshape)
 
     def add_in_shape(self, node: Node, shape: Sizes) -> None:
         rewrite, result = self.rewrite, max(node.outputs)
@@ -138,9 +140,12 @@ class _Reshaper:
         if spec.shape == shape:
             return source
         if (source, shape) not in self._reshaped:
-            call = builtin("reshape").resolve([spec], 1, {"shape": shape})
-            made = self._reshaped[source, shape] = rewrite.new_value(
-                call.outputs.required(0), value
-            )
-            rewrite.nodes.append(View.of(call, 1, is_reshape=True).node([source], [made]))
+            view = self._reshape(spec, shape)
+            made = rewrite.new_value(view.call.outputs.required(0), value)
+            rewrite.nodes.append(view.node([source], [made]))
+            self._reshaped[source, shape] = made
         return self._reshaped[source, shape]
+
+
+def _reshape(spec: TensorSpec, shape: Sizes) -> View:
+    return View.of(builtin("reshape").resolve([spec], 1, {"shape": shape}), 1, is_reshape=True)

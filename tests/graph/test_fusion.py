@@ -189,3 +189,10 @@ def test_a_reshape_does_not_split_a_sweep(graph, shape):
         for order in "CF":
             (result,) = program.run(*(array.copy(order) for array in arrays))
             assert_same_bits(result, expected["y"])
+
+
+def test_large_sweeps_that_share_nothing_run_apart(graph, x):
+    a, b = (nnc.scatter_add(x, [row], 1) * x.shape[0] for row in (0, 1))
+    outputs = {"a": nnc.scatter_add(a + 1, [0], 1), "b": nnc.scatter_add(b + 1, [0], 1)}
+    assert [kind for kind, _ in stages(graph.compile(**outputs))].count("fused") == 2
+    assert peak_tensors(graph, x, **outputs) == 2

@@ -1,0 +1,198 @@
+"""Sweeps on the CPU: a formula's expression for each, and one pass for those that are fused.
+
+Neither an expression nor an element-wise pass depends on sizes. So they are kept for other plans,
+and for the other layers of a model.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import attrs
+
+from ...registry.cache import BoundedCache
+from ...registry.dtypes import FLOATS
+from ...runtime.cpu.formula import FormulaKernel
+from ...runtime.cpu.levels import CPU
+from ...runtime.cpu.listing import Output, Source, assemble
+from ...runtime.cpu.reducing import reduction_runner
+from ...runtime.cpu.tiles import TilePass
+from ...runtime.runners import Runner
+from ...scalar.expression import Builder, Expression
+from ...scalar.primitives import Scalar
+from ..constants import exact_key
+from ..nodes import Computation, Node, Value
+from ..operations import Fused, Reduction, Sized, Sweep, extent_of
+
+_MOST_MEMBERS_KEPT = 256
+
+
+@attrs.frozen(eq=False)
+class _Trace:
+    """An expression as an object that a key can hold."""
+
+    expression: Expression
+
+
+@attrs.frozen(eq=False)
+class _Sweep(Sweep):
+    trace: _Trace
+    dropped_axes: int
+    """The axes of the extent that the outputs do not have."""
+    narrow: Callable[[tuple[int, ...]], Sweep]
+
+    def narrowed(self, output_slots: tuple[int, ...]) -> Sweep:
+        return self.narrow(output_slots)
+
+
+_traces: BoundedCache[Hashable, _Trace] = BoundedCache(4096)
+_runners: BoundedCache[Hashable, Runner] = BoundedCache(16384)
+
+
+def sweeps_of(formula: FormulaKernel, operation: Sized) -> list[Sweep]:
+    """One sweep for each set of axes that some output is reduced over."""
+    maker = _SweepMaker(formula, operation)
+    return [maker.giving(tuple(slots)) for slots in maker.slots_by_axes.values()]
+
+
+class _SweepMaker:
+    """The sweeps of one operation, by the outputs that they give."""
+
+    def __init__(self, formula: FormulaKernel, operation: Sized) -> None:
+        self._formula, self._call, self._reads = formula, operation.call, operation.reads
+        self.slots_by_axes = formula.sweeps(self._call)
+        self._reduced = {slot: axes for axes, slots in self.slots_by_axes.items() for slot in slots}
+        self._made: dict[tuple[int, ...], Sweep] = {}
+
+    def giving(self, slots: tuple[int, ...]) -> Sweep:
+        if slots not in self._made:
+            self._made[slots] = self._make(slots)
+        return self._made[slots]
+
+    def _make(self, slots: tuple[int, ...]) -> Sweep:
+        formula, call, reduced = self._formula, self._call, self._reduced[slots[0]]
+        shape, missing = formula.shape(call), formula.missing_axes(call)
+        trace = self._trace(slots, reduced, missing)
+        sources = trace.expression.inputs
+        extent = extent_of(shape)
+        leading = len(shape) - len(extent)
+        missing_axes = (
+            max((source.missing_axes for source in sources.values()), default=0) >> leading
+        )
+        reduction, copies = None, []
+        if reduced:
+            method = formula.combining(call), call.outputs.required(slots[0]).dtype in FLOATS
+            reduction = Reduction(reduced >> leading, method)
+        elif not missing_axes or math.prod(call.inputs.required(0).shape) == 1:
+            results = zip(slots, trace.expression.outputs, strict=True)
+            copies = [(slot, sources[value].slot) for slot, value in results if value in sources]
+        return _Sweep.of(
+            call,
+            sum(1 << source.slot for source in sources.values()),
+            sum(1 << slot for slot in slots),
+            extent=extent,
+            reduction=reduction,
+            missing_axes=missing_axes,
+            copies=tuple(copies),
+            trace=trace,
+            dropped_axes=missing[1] >> leading,
+            narrow=self.giving,
+        )
+
+    def _trace(self, slots: tuple[int, ...], reduced: int, missing: tuple[int, int]) -> _Trace:
+        formula, call = self._formula, self._call
+        types = [spec and (spec.dtype, spec.weak) for spec in (*call.inputs, *call.outputs)]
+        params = exact_key(tuple(call.params.values()))
+        key = formula, call.command, params, call.wide, self._reads, slots, bool(reduced), missing
+        if trace := _traces.get((key, *types)):
+            return trace
+        outputs = formula.trace(call, self._reads, slots, reduced)
+        expression = outputs[0].value.builder.finish(output.value.value for output in outputs)
+        return _traces.keep((key, *types), _Trace(expression), weight=len(types))
+
+
+def fused_runner(node: Node, computation: Computation) -> Runner:
+    """The element-wise or reducing pass of a fused node."""
+    operation = node.operation
+    assert isinstance(operation, Fused)
+    size = len(operation.members)
+    key = _structure(node, computation) if size <= _MOST_MEMBERS_KEPT else None
+    if runner := _runners.get(key):
+        return runner
+    outputs = fused_outputs(node, computation)
+    if operation.reduction:
+        axes, (combining, _) = operation.reduction
+        runner = reduction_runner(CPU, outputs, operation.extent, axes, combining)
+    else:
+        runner = TilePass(assemble(CPU, outputs))
+    return _runners.keep(key, runner, size) if key else runner
+
+
+def _structure(node: Node, computation: Computation) -> Hashable:
+    """All that the pass of a fused node depends on, with its values numbered from 0."""
+    operation = node.operation
+    assert isinstance(operation, Fused)
+    numbers: dict[Value, Hashable] = {value: port for port, value in enumerate(node.inputs)}
+    members = []
+    for member in operation.members:
+        for value in filter(None, member.inputs):
+            if value not in numbers:
+                constant: Any = computation.constants[value]
+                numbers[value] = constant.tobytes()
+        operands = [numbers.get(value) for value in member.inputs]
+        sweep = _sweep_of(member)
+        members.append((sweep.trace, sweep.missing_axes, sweep.dropped_axes, *operands))
+        numbers.update(
+            {value: (len(members), i) for i, value in enumerate(member.outputs) if value}
+        )
+    reduction = operation.reduction and (operation.reduction, operation.extent)
+    outputs = tuple([numbers[value] for value in node.outputs])
+    return reduction, _leading_ones(node, computation), outputs, *members
+
+
+def _leading_ones(node: Node, computation: Computation) -> int:
+    """An element-wise pass counts axes as its output of the highest rank does."""
+    assert isinstance(node.operation, Fused)
+    rank = max(len(computation.specs[value].shape) for value in node.outputs)
+    return 0 if node.operation.reduction else rank - len(node.operation.extent)
+
+
+def _sweep_of(member: Node) -> _Sweep:
+    assert isinstance(member.operation, _Sweep)
+    return member.operation
+
+
+def fused_outputs(node: Node, computation: Computation) -> list[Output]:
+    """The outputs of a fused node, in one expression for all its members."""
+    operation, specs, builder = node.operation, computation.specs, Builder()
+    assert isinstance(operation, Fused)
+    ports = {value: port for port, value in enumerate(node.inputs)}
+    computed: dict[Value, int] = {}
+    dropped_axes: dict[Value, int] = {}
+    leading = _leading_ones(node, computation)
+
+    def operand(value: Value, missing_axes: int) -> int:
+        if value in ports:
+            return builder.input(Source(ports[value], missing_axes << leading), specs[value].dtype)
+        if value not in computed:
+            computed[value] = builder.constant(computation.constants[value], specs[value].dtype)
+        return computed[value]
+
+    for member in operation.members:
+        sweep = _sweep_of(member)
+        expression = sweep.trace.expression
+        operands = [
+            operand(member.inputs[slot], 0 if slot else sweep.missing_axes)
+            for slot, _ in expression.inputs.values()
+        ]
+        results = builder.include(expression, operands)
+        for slot, result in zip(sweep.output_slots, results, strict=True):
+            computed[member.outputs[slot]] = result
+            if sweep.dropped_axes:
+                dropped_axes[member.outputs[slot]] = sweep.dropped_axes
+    return [
+        Output(
+            slot, Scalar(builder, computed[value]), specs[value].dtype, dropped_axes.get(value, 0)
+        )
+        for slot, value in enumerate(node.outputs)
+    ]
