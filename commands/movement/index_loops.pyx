@@ -8,7 +8,6 @@ from cpython.ref cimport PyObject
 from cython cimport floating
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from ...runtime.cpu.dense cimport DenseRunner, data_of
@@ -24,6 +23,7 @@ cnp.import_array()
 
 cdef enum:
     LOOK_AHEAD = 8      # rows
+    TABLE_LOOK_AHEAD = 48
     PREFETCHED_LINES = 4
     STRIP = 256         # the columns whose sums are held at once
     WIDE_ROW = 16
@@ -61,7 +61,6 @@ cdef struct Adding:
     int64_t* starts     # where each row's positions start, and last their count
     Py_ssize_t inner
     bint wide           # float64, or else float32
-    bint out_of_memory
 
 
 cdef inline Py_ssize_t index_at(Indices indices, Py_ssize_t position) noexcept nogil:
@@ -139,7 +138,7 @@ cdef class Gather(DenseRunner):
         return self.share(gather, &job, rows, rows * (40.0 + 2 * job.row_size))
 
 
-cdef void gather(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+cdef void gather(void* argument, Py_ssize_t start, Py_ssize_t end, void* _) noexcept nogil:
     """Write the result's rows from `start` to `end`."""
     cdef Gathering* job = <Gathering*>argument
     cdef Py_ssize_t first = start % job.indices.count, outer = start // job.indices.count, count
@@ -222,9 +221,10 @@ cdef class IndexAdd(DenseRunner):
 
     cdef int run_dense(self, PyObject** inputs, cnp.ndarray output) except -1:
         cdef PyObject* result = <PyObject*>output
-        cdef Py_ssize_t updates = cnp.PyArray_SIZE(<cnp.ndarray>inputs[2]), items
+        cdef Py_ssize_t updates = cnp.PyArray_SIZE(<cnp.ndarray>inputs[2]), items, table_size = 0
         cdef Py_ssize_t size = cnp.PyArray_DIM(output, self.axis)
         cdef Adding job
+        cdef double work
         cdef int axis
         read_indices(&job.indices, <cnp.ndarray>inputs[1], size)
         if inputs[0] != result:
@@ -232,21 +232,19 @@ cdef class IndexAdd(DenseRunner):
         if not updates:
             return 0
         job.target, job.updates, job.positions = data_of(result), data_of(inputs[2]), NULL
-        job.wide, job.inner, job.out_of_memory = cnp.PyArray_ITEMSIZE(output) == 8, 1, False
+        job.wide, job.inner = cnp.PyArray_ITEMSIZE(output) == 8, 1
         for axis in range(self.axis + 1, cnp.PyArray_NDIM(output)):
             job.inner *= cnp.PyArray_DIM(output, axis)
         items = cnp.PyArray_SIZE(output) // job.inner
         if job.inner < WIDE_ROW and size <= SPARSEST * job.indices.count:
-            items //= size
+            items, table_size = items // size, 2 * size * job.inner * sizeof(double)
         else:
             tables = empty((job.indices.count + size + 1,), "int64")
             job.positions = <int64_t*>data_of(<PyObject*>tables)
             job.starts = job.positions + job.indices.count
             sort_positions(job.indices, job.positions, job.starts)
-        self.share(add, &job, items, 20.0 * (items + updates) + 100.0 * updates / job.inner)
-        if job.out_of_memory:
-            raise MemoryError
-        return 0
+        work = 20.0 * (items + updates) + 100.0 * updates / job.inner
+        return self.share(add, &job, items, work, table_size)
 
 
 cdef void sort_positions(Indices indices, int64_t* positions, int64_t* starts) noexcept nogil:
@@ -275,48 +273,45 @@ cdef inline double corrected(double total, double error) noexcept nogil:
     return total + (error if fabs(error) > 0 else -0.0)
 
 
-cdef void add(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+cdef void add(void* argument, Py_ssize_t start, Py_ssize_t end, void* table) noexcept nogil:
     cdef Adding* job = <Adding*>argument
     if job.wide:
-        add_items(job, <double*>job.target, start, end)
+        add_items(job, <double*>job.target, <double*>table, start, end)
     else:
-        add_items(job, <float*>job.target, start, end)
+        add_items(job, <float*>job.target, <double*>table, start, end)
 
 
 cdef inline void add_items(
-    Adding* job, floating* target, Py_ssize_t start, Py_ssize_t end
+    Adding* job, floating* target, double* table, Py_ssize_t start, Py_ssize_t end
 ) noexcept nogil:
     if job.positions:
         add_sorted(job, target, start, end)
     elif job.inner == 1:  # the constant removes the loop over columns
-        add_through_table(job, target, start, end, 1)
+        add_through_table(job, target, table, start, end, 1)
     else:
-        add_through_table(job, target, start, end, job.inner)
+        add_through_table(job, target, table, start, end, job.inner)
 
 
 cdef inline void add_through_table(
-    Adding* job, floating* target, Py_ssize_t start, Py_ssize_t end, Py_ssize_t inner
+    Adding* job, floating* target, double* table, Py_ssize_t start, Py_ssize_t end, Py_ssize_t inner
 ) noexcept nogil:
     """Each item is an outer position. The table has a total and an error for each element."""
     cdef Indices indices = job.indices
     cdef Py_ssize_t length = indices.size * inner, outer, position, i
     cdef floating* updates = <floating*>job.updates + start * indices.count * inner
-    cdef double* table = <double*>malloc(2 * length * sizeof(double))
     cdef double* row
-    if not table:
-        job.out_of_memory = True
-        return
     for outer in range(start, end):
         for i in range(length):
             table[2 * i], table[2 * i + 1] = target[outer * length + i], 0
         for position in range(indices.count):
+            if position + TABLE_LOOK_AHEAD < indices.count:
+                prefetch(table + 2 * inner * row_at(indices, position + TABLE_LOOK_AHEAD))
             row = table + 2 * inner * row_at(indices, position)
             for i in range(inner):
                 add_term(row + 2 * i, row + 2 * i + 1, updates[i])
             updates += inner
         for i in range(length):
             target[outer * length + i] = <floating>corrected(table[2 * i], table[2 * i + 1])
-    free(table)
 
 
 cdef inline void add_sorted(

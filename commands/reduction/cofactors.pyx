@@ -7,7 +7,6 @@ then has a coefficient for each subset of the e's, and that of all of them is th
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.math cimport fabs
-from libc.stdlib cimport free, malloc
 
 from ...runtime.cpu.dense cimport DenseRunner, data_of
 from ...runtime.cpu.scaled cimport (
@@ -28,7 +27,6 @@ cdef struct Job:
     double* y
     Py_ssize_t length
     int order               # the number of directions
-    bint out_of_memory
 
 
 cdef class Cofactors(DenseRunner):
@@ -42,7 +40,7 @@ cdef class Cofactors(DenseRunner):
         self.length, self.order = length, directions
 
     cdef int run_dense(self, PyObject** inputs, cnp.ndarray output) except -1:
-        cdef Py_ssize_t size = cnp.PyArray_SIZE(output)
+        cdef Py_ssize_t size = cnp.PyArray_SIZE(output), prefixes
         cdef double work = 200.0 * size * ((1 + self.order) << self.order)
         cdef int direction
         cdef Job job
@@ -52,11 +50,9 @@ cdef class Cofactors(DenseRunner):
         for direction in range(self.order):
             job.directions[direction] = <double*>data_of(inputs[2 + direction])
         job.y = <double*>data_of(<PyObject*>output)
-        job.length, job.order, job.out_of_memory = self.length, self.order, False
-        self.share(do_rows, &job, size // self.length, work)
-        if job.out_of_memory:
-            raise MemoryError
-        return 0
+        job.length, job.order = self.length, self.order
+        prefixes = sizeof(Scaled) * self.length << self.order
+        return self.share(do_rows, &job, size // self.length, work, prefixes)
 
 
 cdef inline Scaled times(Scaled first, Scaled second) noexcept nogil:
@@ -132,14 +128,9 @@ cdef void do_row(Job* job, Py_ssize_t row, Scaled* before) noexcept nogil:
         multiply(job, running, start + i)
 
 
-cdef void do_rows(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+cdef void do_rows(void* argument, Py_ssize_t start, Py_ssize_t end, void* scratch) noexcept nogil:
     cdef Job* job = <Job*>argument
-    cdef Scaled* before = <Scaled*>malloc(sizeof(Scaled) * job.length << job.order)
     cdef Py_ssize_t row
-    if not before:
-        job.out_of_memory = True
-        return
     for row in range(start, end):
         if job.order or not do_plain_row(job, row):
-            do_row(job, row, before)
-    free(before)
+            do_row(job, row, <Scaled*>scratch)

@@ -88,11 +88,11 @@ cdef class Search(DenseRunner):
         self.share(search, &job, items, work_of(&job.lines, job.lines.itemsize))
         if job.parts > 1:
             job.winners = <int64_t*>data_of(<PyObject*>output)
-            search(&job, 0, job.lines.outer)
+            search(&job, 0, job.lines.outer, NULL)
         return 0
 
 
-cdef void search(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+cdef void search(void* argument, Py_ssize_t start, Py_ssize_t end, void* _) noexcept nogil:
     cdef Searching* job = <Searching*>argument
     if job.lines.itemsize == 1:
         search_items(job, <int8_t*>job.lines.x, start, end)
@@ -200,7 +200,7 @@ cdef class RunningSums(DenseRunner):
         return self.share(accumulate, &job, job.lines.outer * job.lines.strips, work)
 
 
-cdef void accumulate(void* argument, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+cdef void accumulate(void* argument, Py_ssize_t start, Py_ssize_t end, void* _) noexcept nogil:
     cdef Summing* job = <Summing*>argument
     cdef double reals[STRIP]
     cdef uint64_t wholes[STRIP]

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cpython.ref cimport PyObject
 
-from .passes cimport ceil_divide
+from .passes cimport ceil_divide, whole_lines
 from .threads cimport WORK_PER_TASK, fewest_tasks, launch, workers_for
 from ..runners cimport Runner, items_of
 
@@ -21,6 +21,8 @@ cdef struct Spans:
     void* job
     Py_ssize_t items
     Py_ssize_t length
+    char* scratch
+    Py_ssize_t scratch_size
 
 
 cdef class DenseRunner(Runner):
@@ -52,16 +54,22 @@ cdef class DenseRunner(Runner):
     cdef int run_dense(self, PyObject** inputs, cnp.ndarray output) except -1:
         raise NotImplementedError
 
-    cdef int share(self, span_t function, void* job, Py_ssize_t items, double work) except -1:
+    cdef int share(
+        self, span_t function, void* job, Py_ssize_t items, double work, Py_ssize_t scratch_size=0
+    ) except -1:
         """Do all of a job's independent items, on as many threads as `work` is worth."""
-        cdef int workers = workers_for(work, self.threaded)
+        cdef int workers = min(workers_for(work, self.threaded), items)
         cdef Py_ssize_t tasks = fewest_tasks(work)
         cdef Spans spans
         if not items:
             return 0
         if workers > 1:
             tasks += <Py_ssize_t>min(work / WORK_PER_TASK, workers * MOST_TASKS_PER_WORKER)
-        spans = Spans(function, job, items, ceil_divide(items, tasks))
+        spans = Spans(function, job, items, ceil_divide(items, tasks), NULL, scratch_size)
+        if scratch_size:
+            spans.scratch_size = whole_lines(scratch_size)
+            scratch = empty((workers, spans.scratch_size), "uint8")
+            spans.scratch = data_of(<PyObject*>scratch)
         return launch(run_span, &spans, ceil_divide(items, spans.length), workers, work)
 
 
@@ -71,4 +79,5 @@ cdef inline bint is_dense(cnp.ndarray array, cnp.dtype dtype) noexcept:
 
 cdef void run_span(void* argument, Py_ssize_t task, int worker) noexcept nogil:
     cdef Spans* spans = <Spans*>argument
-    spans.function(spans.job, task * spans.length, min((task + 1) * spans.length, spans.items))
+    cdef Py_ssize_t start = task * spans.length, end = min(start + spans.length, spans.items)
+    spans.function(spans.job, start, end, spans.scratch + worker * spans.scratch_size)
