@@ -26,12 +26,13 @@ SCRIPT = """
 
     nnc.register_backend(late_forward)("late_kernels:kernel")
     graph = nnc.Graph()
-    program = graph.compile(y=-late_forward(graph.input("x", ("n",), "float32")))
+    x = graph.input("x", ("n",), "float32")
+    program = graph.compile(y=-nnc.function(late_forward)(x))
     planner = threading.Thread(target=lambda: program(x=[1]), name="planner")
     planner.start()
     assert reached.wait(60)
     if not (child := os.fork()):
-        signal.alarm(20)
+        signal.alarm(10)
         os._exit(not (gc.isenabled() and program(x=[1, 2])["y"].tolist() == [-7, -7]))
     planner.join()
     sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
