@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..registry.catalog import BUILTIN
-from ..registry.command import Command, Reference, UlpBound
+from ..registry.command import Command
+from ..registry.declaration import Reference, UlpBound
 from ..registry.declare import register_command
 from ..registry.dtypes import DTYPES
 from ..registry.errors import DTypeError

@@ -9,7 +9,9 @@ import numpy as np
 from attrs import evolve
 
 from ..registry.calls import Call
-from ..registry.command import Body, Command
+from ..registry.catalog import get_command
+from ..registry.command import Command
+from ..registry.declaration import Body
 from ..registry.dimensions import names_in, substitute
 from ..registry.specs import TensorSpec
 from ..runtime.kernels import Kernel
@@ -96,7 +98,7 @@ def _trace(graph: Graph, call: Call, reads: int, params: Mapping[str, Any]) -> C
     inputs = declare_inputs(graph, call.inputs, reads)
     results = call_body(graph, call.command.body, inputs, call.outputs, params)
     graph.ended = True
-    made = enumerate(fitted(graph, call.command, results, call.outputs))
+    made = enumerate(fitted(graph, get_command(call.command), results, call.outputs))
     return graph.computation({str(slot): Symbol(graph, value) for slot, value in made if value})
 
 
@@ -113,7 +115,7 @@ class BodyKernel(Kernel):
         self._branching: WeakSet[Command] = WeakSet()
 
     def prepare(self, call: Call, reads: int) -> Runner:
-        functions = users_functions(call.command)
+        functions = users_functions(get_command(call.command))
         reach = Reach(*functions) if functions else None
         floats = {
             index: name
@@ -169,7 +171,7 @@ class BodyKernel(Kernel):
         runner = runner_of(computation, positions, list(map(int, computation.outputs)))
         compute = None
         if computed or numbers.pinned:
-            compute = partial(self._compute, call.command, computed, numbers.pinned)
+            compute = partial(self._compute, get_command(call.command), computed, numbers.pinned)
         if compute is None and unchanged is None:
             return runner
         return GuardedRunner(runner, slot_count, input_count, compute, unchanged)

@@ -10,7 +10,8 @@ from typing import Any, Literal, cast, overload
 
 from ..registry.backends import BODY_KERNEL
 from ..registry.catalog import BUILTIN, Registry, registry_for
-from ..registry.command import Body, Command
+from ..registry.command import Command
+from ..registry.declaration import Body
 from ..registry.declare import register_backend, register_command
 from ..registry.dtypes import DTYPES, NUMBERS
 from ..registry.errors import ArgumentError, Error, RegistrationError

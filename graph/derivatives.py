@@ -20,7 +20,8 @@ import attrs
 
 from ..registry.backends import BODY_KERNEL
 from ..registry.catalog import BUILTIN, builtin
-from ..registry.command import Body, Command
+from ..registry.command import Command
+from ..registry.declaration import Body
 from ..registry.declare import register_backend, register_command
 from ..registry.dtypes import FLOATS
 from ..registry.errors import RegistrationError

@@ -7,7 +7,8 @@ from typing import Any
 import attrs
 
 from ..registry.catalog import builtin
-from ..registry.command import Body, Command
+from ..registry.command import Command
+from ..registry.declaration import Body
 from ..registry.dimensions import substitute
 from ..registry.dtypes import FLOATS
 from ..registry.errors import DTypeError, Error, GraphError, ShapeError, TensorError

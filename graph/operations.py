@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self, cast
 import attrs
 
 from ..registry.calls import Call
+from ..registry.catalog import get_command
 from ..registry.masks import bits
 from ..registry.specs import TensorSpec
 from .nodes import ABSENT, Node, Operation, Value
@@ -40,7 +41,14 @@ class Sized(Operation):
         writes = call.output_mask if output_mask is None else output_mask
         read_slots, output_slots = tuple(bits(reads)), tuple(bits(writes))
         return cls(
-            call.command, call.params, writes, reads, read_slots, call, output_slots, **fields
+            get_command(call.command),
+            call.params,
+            writes,
+            reads,
+            read_slots,
+            call,
+            output_slots,
+            **fields,
         )
 
     def node(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Node:

@@ -10,7 +10,8 @@ from random import Random
 from typing import Any, NamedTuple
 
 from ..registry.catalog import builtin
-from ..registry.command import Command, Example
+from ..registry.command import Command
+from ..registry.declaration import Example
 from ..registry.inference import SlotSpecs, common_shape
 from ..registry.parameters import Param
 from ..registry.specs import TensorSpec

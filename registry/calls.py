@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
+from .declaration import Declaration
 from .dtypes import DTYPES, FLOATS, INTEGERS, ITEMSIZE
 from .errors import ArgumentError, DTypeError, Error, MaskError, ShapeError
 from .flags import Flags
@@ -18,9 +19,6 @@ from .shapes import check_extent, may_equal
 from .slots import Slots
 from .specs import TensorSpec, promote, spec_of
 
-if TYPE_CHECKING:
-    from .command import Command
-
 Outputs = Sequence[Any] | int | None
 """Tensors to write into, a mask of the outputs to make, or None for the widest valid mask."""
 
@@ -30,7 +28,7 @@ _SPEC_OR_NONE = frozenset({TensorSpec, type(None)})
 class Call(NamedTuple):
     """A call that has passed every check that needs no values."""
 
-    command: "Command"
+    command: Declaration
     arity: int
     inputs: SlotSpecs
     outputs: SlotSpecs
@@ -69,7 +67,7 @@ class Call(NamedTuple):
 
 
 def resolve(
-    command: "Command", inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]
+    command: Declaration, inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]
 ) -> Call:
     """Check a call and infer its outputs. Errors do not name the command: the caller adds it."""
     if not isinstance(inputs, list | tuple):
@@ -110,14 +108,14 @@ def resolve(
     return Call(command, arity, input_specs, output_specs, input_mask, output_mask, bound)
 
 
-def _input_mask(command: "Command", inputs: Sequence[Any], arity: int) -> int:
+def _input_mask(command: Declaration, inputs: Sequence[Any], arity: int) -> int:
     mask = mask_of(entry is not None for entry in command.inputs.spread(inputs, arity))
     if not mask & 1 and Flags.NULL_IS_ONES in command.flags:
         return mask | min(command.inputs.count(arity), 1)
     return mask
 
 
-def _checked_outputs(command: "Command", inputs: int, outputs: int | None, arity: int) -> int:
+def _checked_outputs(command: Declaration, inputs: int, outputs: int | None, arity: int) -> int:
     validator = command.validator
     if outputs is None:
         outputs = validator.widest(inputs, arity)
@@ -138,7 +136,7 @@ def _specs(values: Sequence[Any], side: str, slots: Slots, arity: int) -> SlotSp
     return SlotSpecs.of(specs, side, slots, arity)
 
 
-def _check_dtypes(command: "Command", inputs: SlotSpecs) -> None:
+def _check_dtypes(command: Declaration, inputs: SlotSpecs) -> None:
     if command.dtypes == DTYPES and not command.indices:
         return
     indices = set(bits(command.index_mask(inputs.arity)))
@@ -150,12 +148,12 @@ def _check_dtypes(command: "Command", inputs: SlotSpecs) -> None:
             )
 
 
-def _widest(kinds: Sequence[str], command: "Command") -> str | None:
+def _widest(kinds: Sequence[str], command: Declaration) -> str | None:
     taken = (dtype for dtype in kinds if dtype in command.dtypes)
     return max(taken, key=lambda dtype: (ITEMSIZE[dtype], dtype == "bfloat16"), default=None)
 
 
-def _number_type(command: "Command", operands: Sequence[TensorSpec | None]) -> str | None:
+def _number_type(command: Declaration, operands: Sequence[TensorSpec | None]) -> str | None:
     """The type of Python numbers, where the command does not take the one that they default to."""
     tensors = [spec for spec in operands if spec and not spec.weak]
     usual = promote(operands)
@@ -164,7 +162,7 @@ def _number_type(command: "Command", operands: Sequence[TensorSpec | None]) -> s
     return (usual not in FLOATS and _widest(INTEGERS, command)) or _widest(FLOATS, command) or usual
 
 
-def _typed_numbers(command: "Command", inputs: SlotSpecs) -> SlotSpecs:
+def _typed_numbers(command: Declaration, inputs: SlotSpecs) -> SlotSpecs:
     """`inputs`, with Python numbers as tensors if the command's types leave them no choice."""
     indices = set(bits(command.index_mask(inputs.arity)))
     operands = [None if slot in indices else spec for slot, spec in enumerate(inputs)]
@@ -182,7 +180,7 @@ def _typed_numbers(command: "Command", inputs: SlotSpecs) -> SlotSpecs:
     return SlotSpecs.of(typed, inputs.side, inputs.slots, inputs.arity)
 
 
-def _operands(command: "Command", inputs: SlotSpecs) -> SlotSpecs:
+def _operands(command: Declaration, inputs: SlotSpecs) -> SlotSpecs:
     """What tensor-auto sees. The shared forward functions would promote indices with the rest."""
     inputs = _typed_numbers(command, inputs)
     if not command.indices or command.is_backward or command.infer not in ALIKE_FOR_ANY_SHAPE:

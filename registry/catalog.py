@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from .backends import Backend
 from .command import Command
+from .declaration import Declaration
 from .errors import ArgumentError, RegistrationError, UnknownCommandError
 from .importing import import_module, importing
 from .names import canonical_name, split_name, suggestion
@@ -214,7 +215,7 @@ def registry_for(module: str) -> Registry:
     return BUILTIN if module.startswith("nnc.commands.") else DEFAULT
 
 
-def get_command(name: str | Command | Callable[..., Any]) -> Command:
+def get_command(name: str | Declaration | Callable[..., Any]) -> Command:
     """The record of a command, from its function or any spelling: `ewdiv`, `EWDIV`, `divide`."""
     key: Any = getattr(name, "nnc_command", name)
     if isinstance(key, Command):

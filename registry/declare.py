@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from . import inference
 from .backends import Backend
 from .catalog import DEFAULT, Registry, add_backend, get_command, registry_for
-from .command import Body, Command, Example, Formula, Planner, Reference, UlpBound, View
+from .command import Command
+from .declaration import Body, Example, Formula, Planner, Reference, UlpBound, View
 from .dtypes import DTYPES, NUMBERS, dtype_name
 from .errors import Error, RegistrationError
 from .flags import Flags

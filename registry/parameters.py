@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
@@ -45,10 +45,11 @@ class Param:
         return converted
 
 
-class OneOf(NamedTuple):
+class OneOf:
     """The type of a parameter that is one of a few words."""
 
-    choices: tuple[str, ...]
+    def __init__(self, choices: tuple[str, ...]) -> None:
+        self.choices = choices
 
     def __call__(self, value: Any) -> str:
         """`value`, if it is among the choices."""

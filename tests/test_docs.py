@@ -85,6 +85,12 @@ def test_links_lead_to_files(page):
     assert [target for target in targets if not os.path.exists(page.parent / target)] == []
 
 
+def test_the_recipe_for_a_new_command_is_the_real_one():
+    blocks = BLOCK.findall((ROOT / "CONTRIBUTING.md").read_text())
+    (recipe,) = [source for language, source in blocks if language == "python"]
+    assert recipe in (ROOT / "commands" / "functions" / "exponential.py").read_text()
+
+
 def test_the_command_reference_is_current():
     script = [sys.executable, ROOT / "tools" / "command_reference.py"]
     generated = subprocess.run(script, capture_output=True, text=True, check=True).stdout

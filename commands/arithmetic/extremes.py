@@ -112,8 +112,16 @@ def _clamp_rule(g: Any, y: Any, min: Any, max: Any) -> Any:
     return g
 
 
+def _exact_clamp_gradient(xp: Any, g: Any, y: Any, min: Any, max: Any) -> Any:
+    for limit, reaches in ((min, xp.less_equal), (max, xp.greater_equal)):
+        if limit is not None:
+            g = xp.where(reaches(y, xp.astype(xp.zeros_like(y) + limit, str(y.dtype))), 0, g)
+    return g
+
+
 derivative(
     clamp,
     [_clamp_rule, lambda g, x, min, max: _clamp_rule(g, x, min, max)],
     doc="dx = g strictly between the limits, and 0 elsewhere, as relu's is at 0.",
+    exact=[_exact_clamp_gradient],
 )

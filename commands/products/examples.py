@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ...registry.command import Example
+from ...registry.declaration import Example
 from ...registry.dtypes import FLOATS, NUMBERS
 from ...registry.specs import Shape, TensorSpec
 from .windows import Image, windows_over

@@ -5,6 +5,7 @@ from functools import cache
 import attrs
 import numpy as np
 
+from ...registry.catalog import get_command
 from ...registry.errors import Error
 from ...registry.flags import Flags
 from ...registry.inference import common_shape
@@ -45,7 +46,9 @@ def _given_none(operation: Sized) -> Sized | None:
     if Flags.NULL_IS_ONES not in call.command.flags:
         return None
     try:
-        other = call.command.resolve([None, *call.inputs[1:]], call.output_mask, call.params)
+        other = get_command(call.command).resolve(
+            [None, *call.inputs[1:]], call.output_mask, call.params
+        )
         same_shape = common_shape(other.inputs) == common_shape(call.inputs)
     except Error:
         return None

@@ -2,10 +2,6 @@
 
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 
-ctypedef fused real:
-    float
-    double
-
 # Integers wrap, so the unsigned loops serve the signed types too.
 ctypedef fused number:
     float
