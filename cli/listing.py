@@ -3,6 +3,7 @@
 import click
 
 from .. import api
+from ..registry.catalog import BUILTIN
 from .description import describe, flag_names, listed_commands
 from .output import echo_json, echo_lines, json_option, table
 
@@ -23,18 +24,20 @@ def command(family: str | None, in_full: bool, as_json: bool) -> None:
     if as_json:
         echo_json([describe(record) for record in commands if record.family in families])
         return
-    folded = set() if in_full else {record.backward for record in commands}
+    short = {record for record in commands if record.registry is BUILTIN and not in_full}
+    folded = {record.backward for record in short}
     lines = []
     for name in families:
-        rows = [_row(c, in_full) for c in commands if c.family == name and c not in folded]
+        rows = [_row(c, c in short) for c in commands if c.family == name and c not in folded]
         lines += [name, *(f"  {line}" for line in table(rows)), ""]
     if not in_full:
-        lines += ["Each has a NAME_backward unless it says otherwise; --all lists those too.", ""]
+        lines += ["A built-in NAME is NAME_forward. --all adds each NAME_backward.", ""]
     echo_lines(lines[:-1])
 
 
-def _row(record: api.Command, in_full: bool) -> tuple[str, str, str]:
-    short = not (in_full or record.is_backward)
+def _row(record: api.Command, short: bool) -> tuple[str, str, str]:
     notes = flag_names(record) + ["(no backward)"] * (short and record.backward is None)
-    slots = f"{record.inputs} -> {record.outputs}".strip()
+    outputs = record.outputs.declared
+    shown = f"{outputs[0]} ..." if short and len(outputs) > 2 else record.outputs
+    slots = f"{record.inputs} -> {shown}".strip()
     return record.stem if short else record.name, slots, " ".join(notes)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import api
+from ..registry.dimensions import Dimension, parse_dimension
 from ..registry.parameters import as_tuples
 from ..registry.specs import MAX_RANK
 
@@ -14,6 +15,7 @@ _WORDS = {"none": None, "true": True, "false": False}
 _ATOM = re.compile(r"[^\[\](),\s]+")
 _TRAILING_COMMA = re.compile(r"(?<=[^\s\[])\s*,\s*\]")
 _SPEC = re.compile(r"(\w+)\s*(?:\[([^\[\]]*)\]\s*)?(?:@\s*(\w+))?")
+_OUTER_COMMA = re.compile(r",(?![^()]*\))")
 _DIMENSION_NAME = re.compile(r"[^\W\d][\w|]*")
 
 
@@ -93,7 +95,7 @@ def read_spec(text: str) -> api.TensorSpec:
     if not match:
         raise api.ArgumentError(f"{excerpt(text)} is no tensor spec, such as float32[2,n]")
     dtype, shape, tag = match.groups()
-    sizes = (shape or "").strip().removesuffix(",").split(",") if (shape or "").strip() else []
+    sizes = _OUTER_COMMA.split(shape.strip().removesuffix(",")) if (shape or "").strip() else []
     try:
         dimensions = [_dimension(size.strip()) for size in sizes]
         return api.TensorSpec(dimensions, read_dtype(dtype), tag and tag.upper())
@@ -101,9 +103,9 @@ def read_spec(text: str) -> api.TensorSpec:
         raise api.ArgumentError(f"{excerpt(text)}: {error}") from None
 
 
-def _dimension(word: str) -> int | str:
+def _dimension(word: str) -> Dimension | str:
     if word.isdecimal():
         return int(word)
     if _DIMENSION_NAME.fullmatch(word):
         return word
-    raise api.ShapeError(f"{excerpt(word)} is no dimension: give a size from 0 up, or a name")
+    return parse_dimension(word)

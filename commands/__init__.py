@@ -14,6 +14,8 @@ FAMILIES = (
     "util",
     "linalg",
     "products",
+    "rows",
+    "optimisers",
 )
 
 BUILTIN.families = tuple(f"{__name__}.{family}" for family in FAMILIES)

@@ -17,18 +17,20 @@ class Param:
     """A parameter of a command. It is required unless it has a default.
 
     `type` is `int`, `float`, `bool` or `str`, or a function that checks a value and returns it
-    in a hashable form.
+    in a hashable form. A number must be `at_least` one bound and `below` another, if they are given.
     """
 
     type: Callable[[Any], Hashable]
     default: Any = _REQUIRED
+    at_least: float | None = attrs.field(default=None, kw_only=True)
+    below: float | None = attrs.field(default=None, kw_only=True)
 
     @property
     def required(self) -> bool:
         """Whether a call must give a value."""
         return self.default is _REQUIRED
 
-    def convert(self, value: Any) -> Hashable:
+    def convert(self, value: Any) -> Any:
         """`value` as the command receives it."""
         if value is None and self.default is None:
             return None
@@ -40,7 +42,11 @@ class Param:
             not isinstance(value, accepted) or isinstance(value, bool) != (accepted is bool)
         ):
             raise TypeError(f"expected {self.type.__name__}, not {type(value).__name__}")
-        converted = self.type(value)
+        converted: Any = self.type(value)
+        if self.at_least is not None and not converted >= self.at_least:
+            raise ValueError(f"it must be at least {self.at_least}, not {converted}")
+        if self.below is not None and not converted < self.below:
+            raise ValueError(f"it must be below {self.below}, not {converted}")
         hash(converted)
         return converted
 

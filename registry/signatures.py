@@ -23,7 +23,7 @@ def describe_function(command: Command) -> dict[str, Any]:
 
 def narrowest_outputs(command: Command) -> int:
     """The outputs that the function returns while its `output_switch` is off."""
-    return run(command.outputs.count()) & ~command.outputs.optional()
+    return run(command.outputs.count()) & ~command.outputs.optional() or 1
 
 
 def signature_of(command: Command) -> Signature:

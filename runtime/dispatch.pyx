@@ -6,6 +6,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes
 from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport Py_SIZE, PyTypeObject
 from cpython.ref cimport PyObject
+from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uintptr_t
 
 from .prepared cimport Prepared
@@ -20,6 +21,7 @@ from .vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcal
 from ..registry.cache import BoundedCache
 from ..registry.catalog import change_listeners, get_command
 from ..registry.errors import ArgumentError, Error, OutOfMemoryError
+from ..registry.hooks import OPERAND_HOOKS
 from ..registry.signatures import describe_function, narrowest_outputs
 from ..registry.specs import TensorSpec
 from . import operands as conversions
@@ -43,6 +45,7 @@ cdef object dispatchers = BoundedCache(MOST_DISPATCHERS)
 cdef Py_ssize_t generation = 0
 cdef object spec_type = TensorSpec
 cdef dict NO_PARAMS = {}
+cdef object REFUSED = object()
 cdef object decided = BoundedCache(MOST_KINDS)
 
 kinds = decided
@@ -85,6 +88,33 @@ cdef class Kind:
 
 
 @cython.final
+cdef class NumberParam:
+    """Checks the value of a parameter that is no part of a call's kind."""
+
+    cdef object name, param, default
+    cdef bint is_float
+    cdef double at_least, below
+
+    def __cinit__(self, command, name):
+        self.name, self.param = name, command.params[name]
+        self.default, self.is_float = self.param.default, self.param.type is float
+        self.at_least = -INFINITY if self.param.at_least is None else self.param.at_least
+        self.below = INFINITY if self.param.below is None else self.param.below
+
+    cdef object value_in(self, dict params):
+        """A float, an int or None. Anything else is left to a hook or to the general path."""
+        value = params.get(self.name, self.default)
+        if type(value) is int and self.is_float and value.bit_length() < 64:
+            value = float(value)
+        if type(value) is float and self.at_least <= <double>value < self.below:
+            return value
+        try:
+            return self.param.convert(value)
+        except (TypeError, ValueError, OverflowError):
+            return value if any([hasattr(type(value), mark) for mark in OPERAND_HOOKS]) else REFUSED
+
+
+@cython.final
 cdef class Dispatcher:
     """Runs one command, and remembers what the general path decided for each kind of call."""
 
@@ -97,7 +127,7 @@ cdef class Dispatcher:
     def __cinit__(self, command):
         self.command = command
         self.input_limit = -1 if command.inputs.groups else command.inputs.count()
-        self.number_params = {name: command.params[name] for name in command.number_params}
+        self.number_params = {name: NumberParam(command, name) for name in command.number_params}
 
     cdef object call(
         self, PyObject** inputs, Py_ssize_t count, outputs, backend, dict params, bint as_function
@@ -138,18 +168,9 @@ cdef class Dispatcher:
         return self.call(inputs, count, outputs, backend, params, as_function)
 
     cdef tuple numbers_in(self, dict params):
-        """The value of each number parameter. One that is bad is left for the general path."""
-        cdef list values = []
-        for name, param in self.number_params.items():
-            value = params[name] if name in params else param.default
-            if type(value) is not float and value is not None:
-                try:
-                    whole = type(value) is int and param.type is float
-                    value = float(value) if whole else param.convert(value)
-                except (TypeError, ValueError, OverflowError):
-                    pass
-            values.append(value)
-        return tuple(values)
+        """The value of each number parameter."""
+        cdef NumberParam param
+        return tuple([param.value_in(params) for param in self.number_params.values()])
 
     cdef tuple convert_and_call(self, Arguments* arguments):
         """A call with an operand that is no plain array: a list, a symbol, a PyTorch tensor."""

@@ -61,7 +61,7 @@ def prepare(
     output_specs = outputs if given is None else list(map(_quick_spec, given))
     call = command.resolve(list(map(_quick_spec, inputs)), output_specs, params)
     positions = command.inputs.spread(range(len(inputs)), call.arity)
-    by_slot = [None if position is None else inputs[position] for position in positions]
+    by_slot: list[Any] = [None if position is None else inputs[position] for position in positions]
     _check_sizes(call)
     reads = call.reads(mask_of(isinstance(value, TensorSpec) for value in by_slot))
     read_slots = [slot for slot in bits(reads) if by_slot[slot] is not None]
@@ -74,7 +74,7 @@ def prepare(
         kernel = kernel_for(call, backend, device)
     runner = kernel.prepare(call, reads)
 
-    own_types = [spec and spec.dtype for spec in call.inputs]
+    own_types = [spec.dtype if spec else None for spec in call.inputs]
     dtypes = own_types if kernel.weak_numbers else call.input_dtypes()
     numbers = [
         (slot, NumberConverter(dtypes[slot], partial(call.inputs.label, slot))) for slot in values

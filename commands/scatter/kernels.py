@@ -1,6 +1,7 @@
 """The scatters and their gradients."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from ...registry.calls import Call
 from ...registry.catalog import builtin
 from ...registry.specs import Shape
 from ...runtime.cpu.buffers import empty
-from ...runtime.cpu.copying import copier, copy_into
+from ...runtime.cpu.copying import as_dense, copier, copy_into
 from ...runtime.cpu.levels import Target
 from ...runtime.dispatch import execute
 from ...runtime.kernels import Builds, Kernel
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.tensors import NUMPY_DTYPES, Array
+from . import chains
 from .rows import (
     LOOPS,
     PIECE,
@@ -60,7 +62,7 @@ class _Scatter(Kernel):
         return at_once
 
     def _in_pieces(self, inputs: tuple[Array, ...], outputs: tuple[Array, ...]) -> None:
-        original, indices, updates, y = map(np.asarray, (*inputs, *outputs))
+        (original, indices, updates), (y,) = inputs, outputs
         check_indices(indices, len(y), self.target)
         if y is not original:
             copy_into(y, original, self.target)
@@ -73,8 +75,8 @@ class _ScatterGradient:
         self.target = target
 
     def __call__(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
-        g, indices = np.asarray(inputs[0]), np.asarray(inputs[2])
-        dtarget, _, dupdates = (None if y is None else np.asarray(y) for y in outputs)
+        g, indices = inputs[0], inputs[2]
+        dtarget, _, dupdates = outputs
         check_indices(indices, len(g), self.target)
         if dupdates is not None:
             losers = self._losers(indices, len(g)) if self.operation == "replace" else None
@@ -100,7 +102,7 @@ class _ScatterGradient:
             if losers is not None:
                 rows = np.array(rows) if not indices.ndim else rows
                 rows[losers] = 0
-            self._sum(output, rows, negate=self.operation == "subtract")
+            _sum(output, rows, self.target, negate=self.operation == "subtract")
             return
         middle = indices.shape[axis] // 2
         totals = output
@@ -113,12 +115,63 @@ class _ScatterGradient:
             lost = None if losers is None else losers[part]
             self._gather(totals[(*before, into)], g, indices[part], lost)
         if totals is not output:
-            self._sum(output, totals)
+            _sum(output, totals, self.target)
 
-    def _sum(self, output: Array, terms: Array, negate: bool = False) -> None:
-        """A broadcast operand's gradient is just that sum."""
-        command = builtin("ewneg_backward" if negate else "ewsum_backward")
-        execute(command, [terms], [output], backend="cpu" if self.target.threaded else "cpu_ref")
+
+def _sum(output: Array, terms: Array, target: Target, negate: bool = False) -> None:
+    """A broadcast operand's gradient is just that sum."""
+    command = builtin("ewneg_backward" if negate else "ewsum_backward")
+    execute(command, [terms], [output], backend="cpu" if target.threaded else "cpu_ref")
+
+
+class _Touched:
+    """The rows that some indices name, for walks that take float64 copies of those alone."""
+
+    def __init__(self, indices: Array, whole: Array, target: Target) -> None:
+        check_indices(indices, len(whole), target)
+        named = as_dense(indices, "int64", target).ravel() % max(len(whole), 1)
+        self.numbers, self.rows = np.unique(named, return_inverse=True)
+        self.shape = indices.shape + whole.shape[1:]
+        self.width = math.prod(whole.shape[1:])
+        self.target = target
+
+    def of(self, whole: Array) -> Array:
+        """A line for each of these rows."""
+        rows = as_dense(whole[self.numbers], "float64", self.target)
+        return rows.reshape(len(rows), self.width)
+
+    def each(self, updates: Array) -> Array:
+        """A line for each index."""
+        return copy_into(empty(self.shape, "float64"), updates, self.target)
+
+
+def _factor_gradients(divides: bool, target: Target) -> Callable[..., None]:
+    def kernel(inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+        (g, original, indices, updates, _), (dtarget, _, dupdates) = inputs, outputs
+        touched = _Touched(indices, g, target)
+        seeds, factors = touched.of(g), touched.each(updates)
+        starts = None if dupdates is None else touched.of(original)
+        chains.gradients(divides, seeds, starts, touched.rows, factors)
+        if dupdates is not None:
+            _sum(dupdates, factors, target)
+        if dtarget is not None:
+            rows = seeds.reshape(len(seeds), *g.shape[1:])
+            copy_into(dtarget, g, target)
+            scatter_in_place("replace", dtarget, touched.numbers, rows, target)
+
+    return kernel
+
+
+def _scan(target: Target) -> Callable[..., None]:
+    def kernel(inputs: tuple[Any, ...], outputs: tuple[Any, ...], reverse: bool) -> None:
+        start, indices, factors, terms = inputs
+        touched = _Touched(indices, start, target)
+        states = empty(touched.shape, "float64")
+        factors, terms = touched.each(factors), touched.each(terms)
+        chains.scan(touched.of(start), touched.rows, factors, terms, states, reverse)
+        copy_into(outputs[0], states, target)
+
+    return kernel
 
 
 scatter_update_forward = Builds(_Scatter, "replace")
@@ -129,3 +182,6 @@ scatter_div_forward = Builds(_Scatter, "divide")
 scatter_update_backward = Builds(_ScatterGradient, "replace")
 scatter_add_backward = Builds(_ScatterGradient, "add")
 scatter_sub_backward = Builds(_ScatterGradient, "subtract")
+scatter_mul_backward = Builds(_factor_gradients, False)
+scatter_div_backward = Builds(_factor_gradients, True)
+scatter_scan_forward = Builds(_scan)

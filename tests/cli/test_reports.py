@@ -128,3 +128,9 @@ def test_info_follows_the_environment():
     refused = run_nnc("info", env={**settings, "NNC_CPU_LEVEL": "v9"})
     assert refused.returncode == 2
     assert refused.stderr.startswith("Error: NNC_CPU_LEVEL")
+
+
+def test_a_dimension_may_be_an_expression():
+    assert call("infer concat 'int8[2*n,max(a,b)]' 'int8[n+1,max(a,b)]'").startswith(
+        "y: int8[3*n+1,"
+    )

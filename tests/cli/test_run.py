@@ -148,3 +148,8 @@ def test_refusals_of_a_model(model):
     assert "in=0" in call("run model.onnx a.npy", 2)
     assert "missing.onnx" in call("run missing.onnx", 2)
     assert "a.npy" in call("run a.npy", 2)
+
+
+def test_bool_literals():
+    assert call("run where [true,False] 1 2") == "y: int64[2] = [1, 2]\n"
+    assert call("run logical_and bool:[1,0] true -o - --format csv") == "1\n0\n"

@@ -124,3 +124,33 @@ def test_a_kernel_that_reads_the_value_gets_a_plan_for_each():
     assert kernel.plans == 2
     plain = with_rate(lambda inputs, outputs, rate: outputs[0].fill(rate))
     assert [plain(1.0, rate) for rate in (1.0, 2.0, 1.0)] == [1, 2, 1]
+
+
+@pytest.mark.parametrize("in_graph", [False, True])
+@pytest.mark.parametrize(
+    ("call", "x", "expected"),
+    [
+        (lambda x: nnc.ewdiv(x, 102400), np.float16([51200]), 0.5),
+        (lambda x: nnc.ewdiv(102400, x), np.float16([51200]), 2),
+        (lambda x: nnc.ewprod(x, 2.0**-30), np.float16([2**15]), 2**-15),
+        (lambda x: nnc.ewprod(2.0**200, x), np.float32([2**-100]), 2.0**100),
+        (lambda x: nnc.ewprod(x, 1e300), np.zeros(1, "bfloat16"), 0),
+        (lambda x: nnc.ewsum(x, 70000), np.float16([-60000]), 10000),
+        (lambda x: nnc.pow(102400, x), np.float16([0.5]), 320),
+        (lambda x: nnc.remainder(102401, x), np.float16([2]), 1),
+        (lambda x: nnc.leaky_relu(x, 2.0**-30), np.float16([-(2**15)]), -(2**-15)),
+        (lambda x: nnc.scatter_div(x, 0, 102400), np.float16([51200]), 0.5),
+        (lambda x: nnc.execute("ewdiv_backward", [x, x, 102400], 1)[0], np.float16([51200]), 0.5),
+        (lambda x: nnc.execute("ewlog_backward", [102400, x])[0], np.float16([51200]), 2),
+        (lambda x: nnc.less(x, 1e-10), np.float16([0]), True),
+        (lambda x: nnc.equal(x, 1e10), np.float16([np.inf]), False),
+    ],
+)
+def test_a_finite_number_does_not_turn_into_inf_or_zero(call, x, expected, in_graph):
+    wanted = np.array([expected], bool if isinstance(expected, bool) else x.dtype)
+    if in_graph:
+        graph = nnc.Graph()
+        found = graph.compile(y=call(graph.input("x", (1,), x.dtype)))(x=x)["y"]
+    else:
+        found = call(x)
+    assert_same_bits(found, wanted)
