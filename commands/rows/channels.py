@@ -3,8 +3,6 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-import attrs
-
 from ...graph.define import define
 from ...graph.derivatives import register_derivative
 from ...registry.catalog import ops
@@ -295,9 +293,9 @@ def _batch_masks() -> Rule:
     """Those of the other norms, with both running statistics or neither."""
     clauses, none = [], "mean variance g_new_mean g_new_variance new_mean new_variance"
     for clause in AFFINE_GRADIENTS.clauses:
-        clauses.append(attrs.evolve(clause, without=none))
+        clauses.append(clause._replace(without=none))
         present, may_give = f"{clause.present} mean variance", f"{clause.may_give} dmean dvariance"
-        clauses.append(attrs.evolve(clause, present=present, may_give=may_give))
+        clauses.append(clause._replace(present=present, may_give=may_give))
     running = "g x mean variance"
     alone = needs(running, gives="dmean", may_give="dvariance") | needs(running, gives="dvariance")
     return Rule(tuple(clauses)) | alone
