@@ -20,7 +20,9 @@ from .tracing.numpy_api.operands import (
     converted,
     product,
     stretched,
+    traced_in,
     type_name,
+    with_sizes,
     working_type,
 )
 from .tracing.numpy_api.ufuncs import apply_ufunc, call_ufunc
@@ -148,11 +150,11 @@ class Symbol:
         return apply(builtin("ewneg"), [self], None, {})[0]
 
     def __eq__(self, other: Any) -> Any:
-        is_tensor = other is not None and not isinstance(other, str)
+        is_tensor = other is not None and type(other) is not str
         return call_ufunc(np.equal, self, other) if is_tensor else NotImplemented
 
     def __ne__(self, other: Any) -> Any:
-        is_tensor = other is not None and not isinstance(other, str)
+        is_tensor = other is not None and type(other) is not str
         return call_ufunc(np.not_equal, self, other) if is_tensor else NotImplemented
 
     all, any = _method(np.all), _method(np.any)
@@ -164,7 +166,7 @@ class Symbol:
     dot, trace, diagonal = _method(np.dot), _method(np.trace), _method(np.diagonal)
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
     repeat, take, searchsorted = _method(np.repeat), _method(np.take), _method(np.searchsorted)
-    conj = conjugate = _method(np.conjugate)
+    conj = conjugate = _method(np.real)
     round = __round__ = _method(np.round)
     sort, argsort, nonzero = _method(np.sort), _method(np.argsort), _method(np.nonzero)
     T, mT, real = property(np.transpose), property(np.matrix_transpose), property(np.real)
@@ -185,8 +187,10 @@ class Symbol:
         """The elements, limited to a range."""
         return np.clip(self, min, max, out=out)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Any:
+    def astype(self, dtype: Any, *, casting: Any = "unsafe", copy: bool = True) -> Any:
         """The elements in another type."""
+        if not np.can_cast(self.dtype, type_name(dtype), casting):
+            raise refusal(f"the cast of {self.dtype} to {dtype} is not {casting}", DTypeError)
         result = converted(self, dtype)
         return result.copy() if copy else result
 
@@ -223,6 +227,11 @@ class Symbol:
         return result
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        # `y[0] += 1` has written through the slice already, and then assigns it to its own place.
+        if type(value) is Symbol and value._window and value._window[0] is self:
+            parsed = None if any(True for _ in traced_in([key])) else indexing.parse(self, key)
+            if parsed and parsed.is_basic and parsed.items == value._window[1]:
+                return
         self._overwrite(indexing.with_item(self, key, value))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
@@ -231,7 +240,11 @@ class Symbol:
     def __array_ufunc__(
         self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **keywords: Any
     ) -> Any:
-        accumulates = bool(out) and inputs[0] is out[0] and is_sole_accumulator(out)
+        return self._ufunc(ufunc, method, inputs, keywords, out, is_sole_accumulator(inputs, out))
+
+    def _ufunc(
+        self, ufunc: np.ufunc, method: str, inputs: Any, keywords: Any, out: Any, accumulates: bool
+    ) -> Any:
         result = apply_ufunc(ufunc, method, inputs, **keywords)
         if not out:
             return result
@@ -297,7 +310,7 @@ def apply(
     command: Command, inputs: Sequence[Any], outputs: int | None, params: Mapping[str, Any]
 ) -> list[Symbol | None]:
     """The hook for a call with a symbol among its inputs: add a node to that symbol's graph."""
-    inputs = [x.symbol if type(x) is TracedNumber else x for x in inputs]
+    inputs = with_sizes([x.symbol if type(x) is TracedNumber else x for x in inputs])
     graph = next(x.graph for x in (*inputs, *params.values()) if type(x) in (Symbol, TracedNumber))
     check_not_leaked(graph)
     for slot, operand in enumerate(inputs):

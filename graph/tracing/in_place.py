@@ -19,21 +19,19 @@ class Memory:
     is_argument: bool = False
 
 
-def is_sole_accumulator(out: tuple[Any, ...]) -> bool:
+def is_sole_accumulator(inputs: tuple[Any, ...], out: tuple[Any, ...]) -> bool:
     """Whether `array += symbol` may simply bind the array's one name to the sum.
 
-    Any other name or view would keep the old values. Call this first thing in `__array_ufunc__`.
+    Any other name or view would keep the old values. Call this from `__array_ufunc__` itself.
     """
-    references = sys.getrefcount(out[0])
-    frame = sys._getframe(1)
-    while frame.f_code.co_name == "__array_ufunc__" and frame.f_back:
-        frame = frame.f_back
     return (
-        type(out[0]) is np.ndarray
+        bool(out)
+        and type(out[0]) is np.ndarray
+        and out[0] is inputs[0]
         and out[0].flags.owndata
         and out[0].flags.writeable
-        and _is_at_an_operator(frame)
-        and references <= _references_of_one_name()
+        and _is_at_an_operator(sys._getframe(2))
+        and sys.getrefcount(out[0]) <= _references_of_one_name()
     )
 
 

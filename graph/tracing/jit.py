@@ -11,6 +11,7 @@ import numpy as np
 from ...registry.cache import BoundedCache
 from ...registry.errors import ArgumentError
 from ..constants import exact_key
+from ..derivatives import users_functions
 from ..symbols import Symbol
 from .calling import Caller, Specialization
 from .numbers import TracedNumber
@@ -123,7 +124,7 @@ class Jitted(Transformed, Caller):
             trace, results = run_traced(body)
         except MixedGraphsError as error:
             return self._inline(users_graph(error), given, structure, keys_of)
-        watch = reach.watch_after_call(*trace.definitions)
+        watch = reach.watch_after_call(*filter(users_functions, trace.commands))
         trace.drop_copies()
         plan = plan_of(trace, results, stand_ins)
         if watch is not None:

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from ...registry.errors import DTypeError
+from .in_place import is_sole_accumulator
 from .refusals import refusal
 from .scope import check_not_leaked
 
@@ -150,8 +151,11 @@ class TracedNumber:
         """An integer that NumPy wants is mostly a size, as in `np.arange(n)`."""
         return np.array(float(self) if type(self.example) is float else self.pin(), dtype)
 
-    def __array_ufunc__(self, *call: Any, **keywords: Any) -> Any:
-        return self.symbol.__array_ufunc__(*call, **keywords)
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (), **keywords: Any
+    ) -> Any:
+        accumulates = is_sole_accumulator(inputs, out)
+        return self.symbol._ufunc(ufunc, method, inputs, keywords, out, accumulates)
 
     def __array_function__(self, *call: Any) -> Any:
         return self.symbol.__array_function__(*call)

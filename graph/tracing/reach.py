@@ -33,6 +33,7 @@ import numpy as np
 from ...registry.command import Command
 from ..derivatives import users_functions
 from .fingerprints import fingerprint
+from .numpy_api.operands import is_traced
 from .watching import (
     Cell,
     Check,
@@ -62,6 +63,7 @@ _REFLECTION = {"__dict__", "asdict", "astuple", "attrgetter", "getattr", "vars"}
 # An object runs its other special methods without the code naming them.
 _CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 _BOOKKEEPING = {"__eq__", "__getstate__", "__hash__", "__repr__", "__setstate__", "__str__"}
+_GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _LONGEST_LIST_BY_ITEM = 16
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
@@ -107,12 +109,17 @@ class Reach:
             place = _place_of(check)
             if place in assigned:
                 return type(assigned[place].recorded) in (bool, int, float) or (
-                    isinstance(check, Elements) or hasattr(type(check.recorded), "__nnc_symbol__")
+                    isinstance(check, Elements) or is_traced(check.recorded)
                 )
             is_appended = isinstance(check.owner, list) and place not in earlier
             return is_appended and _place_of(Length(check.owner)) in assigned
 
         checks = Reach(*self._roots, *more_roots).checks
+        for check in checks:
+            # State that now holds a symbol is lost. The next call must find that out.
+            replaced = assigned.get(_place_of(check))
+            if replaced and is_traced(check.recorded) and _is_data(replaced.recorded):
+                return None
         return Watch(check for check in checks if not is_bookkeeping(check))
 
     def _add(self, check: Check) -> None:
@@ -173,7 +180,7 @@ class Reach:
             if value.dtype == object:
                 self._pending += value.flat
             return kind is np.ndarray
-        if issubclass(kind, _generator_types()):
+        if issubclass(kind, _GENERATORS):
             self._generators.append(value)
             return True
         families = {_package_of(base) for base in kind.__mro__}
@@ -277,6 +284,10 @@ def _place_of(check: Check) -> tuple[Any, ...]:
     return type(check) in (Length, Elements), id(check.owner), check.key
 
 
+def _is_data(value: Any) -> bool:
+    return isinstance(value, int | float | np.ndarray | np.generic)
+
+
 def _get(mapping: Mapping[Any, Any], key: Any) -> Any:
     """Indexing would add the key to a `defaultdict`."""
     return dict.get(mapping, key) if isinstance(mapping, dict) else mapping[key]
@@ -357,10 +368,6 @@ def _hash_of_objects(column: Any) -> int:
 def _torch_fingerprint(tensor: Any, _: Any) -> int:
     plain = tensor.detach().cpu().resolve_neg().resolve_conj().to_dense()
     return fingerprint((plain.float() if "bfloat16" in str(plain.dtype) else plain).numpy())
-
-
-def _generator_types() -> tuple[type, ...]:
-    return np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random
 
 
 def _random_state(generator: Any) -> Any:

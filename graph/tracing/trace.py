@@ -10,7 +10,6 @@ from ...registry.command import Command
 from ...registry.errors import Error
 from ...runtime.tensors import Array, as_input
 from ..constants import frozen_copy
-from ..definition import Definition
 from ..graph import Graph
 from ..nodes import Value
 from ..symbols import Symbol
@@ -38,8 +37,8 @@ class Trace(Graph):
         self.ended = False
         self.arrays: dict[str, Array] = {}
         """What to give the inputs that are no argument of a later call."""
-        self.definitions: set[Command] = set()
-        """The users' definitions that were called, whose bodies may close over arrays too."""
+        self.commands: set[Command] = set()
+        """Those that were called. The bodies and rules of a user's may close over arrays too."""
         self._captures: dict[tuple[int, int], _Capture] = {}
 
     def __deepcopy__(self, memo: Any) -> "Trace":
@@ -79,8 +78,7 @@ class Trace(Graph):
         outputs: int | None,
         params: Mapping[str, Any],
     ) -> tuple[Value, ...]:
-        if isinstance(command.body, Definition) and not command.body.is_builtin:
-            self.definitions.add(command)
+        self.commands.add(command)
         return super().add_node(command, operands, outputs, params)
 
     def symbol_for(self, result: Any) -> Any:

@@ -34,6 +34,7 @@ def run(code, x):
         "y = +x; y[x.argmax(0)] = 0; y[0, x[0].argmin()] = 5",
         "y = x.astype(int); y[0] = 2.7; y[1] = x[2] / 3; y //= 2",
         "y = np.zeros((2, 4), like=x); y[0] = x[1]; y[...] += 1; z = +y; z.fill(3)",
+        "y = +x; np.fill_diagonal(y, 0); z = np.diag(x[0]); z += 1; np.fill_diagonal(z, x[0, :3])",
         "y = (x * 2).reshape(-1); y += 1",
         "y = +x; np.multiply(x, 3, out=y[:, :]); np.exp(-y, out=y)",
         "y = +x; np.add.at(y, [0, 0, 1], x); np.subtract.at(y, ([0, 0], [1, 1]), 2)",
@@ -55,6 +56,7 @@ def test_it_agrees_with_numpy(code):
         ("x[0] = 1", "an argument cannot change"),
         ("y = x.T; y *= 2", "an argument cannot change"),
         ("y = +x; flat = y.ravel(); y += 1", "shares memory"),
+        ("y = +x[:, 1:]; np.einsum('ii->i', y)[:] += 1", "shares memory"),
         ("y = +x; z = y.T; z[0] = 1", "shares memory"),
         ("y = np.zeros(4); alias = y; y += x[0]", "something else refers to"),
         ("y = np.zeros(4); view = y[:2]; y += x[0]", "something else refers to"),
@@ -72,6 +74,11 @@ def test_it_agrees_with_numpy(code):
 def test_the_rest_is_refused(code, message):
     with pytest.raises(nnc.Error, match=message):
         nnc.jit(lambda x: run(code, x))(X)
+
+
+def test_an_array_accumulates_a_traced_number():
+    results = nnc.jit(lambda x: run("total = np.ones(2, np.float32); total += x", x))(0.5)
+    np.testing.assert_array_equal(results["total"], np.float32([1.5, 1.5]), strict=True)
 
 
 def test_gradients_follow_assignments():

@@ -211,6 +211,16 @@ def test_a_read_only_array_counts_once_it_is_writable():
     follows(lambda x: x * w.sum(), change)
 
 
+def test_what_a_definition_closes_over_counts():
+    w, registry = np.ones(3), nnc.Registry()
+
+    @nnc.define(registry=registry)
+    def scaled(x):
+        return x * w.sum()
+
+    follows(lambda x: registry.get("scaled")(x), lambda: w.fill(2))
+
+
 def test_a_static_object_is_watched():
     f, settings = nnc.jit(lambda x, s: x * s.w.sum(), static_argnums=1), Slotted(np.ones(3))
     f(X, settings)

@@ -83,3 +83,16 @@ def test_a_symbol_that_leaks_out_of_its_trace_is_refused(use, argument):
     nnc.jit(stash.append)(argument)
     with pytest.raises(nnc.GraphError, match=r"(?s)has leaked.*test_untraceable"):
         use(stash[0])
+
+
+def test_a_step_that_stores_its_result_is_not_silently_repeated():
+    state = {"w": X}
+
+    @nnc.jit
+    def step(x):
+        state["w"] = state["w"] - x
+        return state["w"]
+
+    step(X)
+    with pytest.raises(nnc.GraphError, match="has leaked"):
+        step(X)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....registry.catalog import ops
-from ....registry.dtypes import FLOATS
+from ....registry.dtypes import FLOATS, INTEGERS
 from ....registry.errors import ArgumentError, ShapeError
 from ....runtime.tensors import NUMPY_DTYPES
 from ..refusals import refusal
@@ -189,6 +189,9 @@ def clip(
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise refusal("numpy.clip takes a_min and a_max, or min and max", ArgumentError)
     low, high = (min, max) if a_min is None and a_max is None else (a_min, a_max)
+    if a.spec.dtype in INTEGERS:  # a Python int past the type's range limits nothing
+        low = None if type(low) is int and low < np.iinfo(a.dtype).min else low
+        high = None if type(high) is int and high > np.iinfo(a.dtype).max else high
     a = a if low is None else np.maximum(a, low)
     return a if high is None else np.minimum(a, high)
 
@@ -196,12 +199,12 @@ def clip(
 @implements(np.round, np.around)
 def round(a: Tensor, decimals: Any = 0, out: Any = None) -> Any:
     decimals = operator.index(decimals)
-    if a.spec.dtype not in FLOATS:
+    if a.spec.dtype in INTEGERS:
         return a if decimals >= 0 else converted(round(converted(a, float), decimals), a.dtype)
     scale = 10.0 ** abs(decimals)
     if decimals < 0:
         return ops.round(a / scale) * scale
-    return ops.round(a * scale) / scale if decimals else ops.round(a)
+    return ops.round(a * scale) / scale if decimals else np.rint(a)
 
 
 @implements(np.nan_to_num)

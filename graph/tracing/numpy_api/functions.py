@@ -24,6 +24,13 @@ class _Entry(NamedTuple):
     gives_view: bool
 
 
+class ViewOf(NamedTuple):
+    """What an implementation returns where NumPy gives a view for some arguments only."""
+
+    base: Any
+    result: Any
+
+
 TABLE: dict[Callable[..., Any], _Entry] = {}
 _signatures: dict[Callable[..., Any], Any] = {}
 
@@ -78,9 +85,11 @@ def apply_function(symbol: Any, function: Any, args: Any, kwargs: Any) -> Any:
         elif key in _ONLY_VALUES and not _is_among(value, (parameter.default, *_ONLY_VALUES[key])):
             raise refusal(f"{name} is not traced with this {key}=; leave it out", ArgumentError)
     result = implementation(*call.args, **call.kwargs)
-    if not is_traced(result):
-        return result
-    return call.args[0]._viewed_as(result) if gives_view else result.copy()
+    if gives_view and is_traced(result):
+        result = ViewOf(call.args[0], result)
+    if isinstance(result, ViewOf):
+        return result.base._viewed_as(result.result)
+    return result.copy() if is_traced(result) else result
 
 
 def _is_among(value: Any, allowed: tuple[Any, ...]) -> bool:

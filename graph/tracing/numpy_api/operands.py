@@ -2,13 +2,13 @@
 
 import math
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
 
 from ....registry.catalog import ops
-from ....registry.dimensions import Dimension
+from ....registry.dimensions import Dimension, Symbolic
 from ....registry.dtypes import FLOATS, dtype_name
 from ....registry.errors import DTypeError, ShapeError
 from ....registry.specs import TensorSpec, promote, spec_of
@@ -142,7 +142,16 @@ def as_count(size: Dimension, beside: Any, dtype: str = "int64") -> Any:
     """A size as an operand: a Python number, or a symbol if it is a name."""
     if isinstance(size, int):
         return size
-    return converted(ops.size(ops.fill(beside, shape=(size,), dtype="int8")), dtype)
+    return ops.fill(beside, value=size, shape=(), dtype=dtype)
+
+
+def with_sizes(operands: Sequence[Any]) -> Sequence[Any]:
+    """Operands in which each named size is a symbol, of the type that a Python int would take."""
+    if Symbolic not in map(type, operands):
+        return operands
+    others = [as_operand(x) for x in operands if x is not None and type(x) is not Symbolic]
+    beside, dtype = next(filter(is_traced, others)), common_type(*others, 1)
+    return [as_count(x, beside, dtype) if type(x) is Symbolic else x for x in operands]
 
 
 def positions(size: Dimension, beside: Any) -> Any:

@@ -12,7 +12,7 @@ from ....registry.catalog import ops
 from ....registry.errors import ArgumentError, ShapeError
 from ....registry.shapes import may_equal, pad_shape
 from ..refusals import refusal
-from .functions import implements, unsupported
+from .functions import ViewOf, implements, unsupported
 from .operands import (
     Tensor,
     Tensors,
@@ -145,6 +145,17 @@ def convolve(a: Tensor, v: Tensor, mode: str = "full") -> Any:
     return ops.convolution(a[None, None], v[None, None, ::-1], pads=pads[mode])[0, 0]
 
 
+@implements(np.vander)
+def vander(x: Tensor, N: Any = None, increasing: bool = False) -> Any:
+    if x.ndim != 1:
+        raise refusal(f"numpy.vander takes a vector, not shape {x.shape}", ShapeError)
+    powers = [np.ones_like(x, np.promote_types(x.dtype, int))]
+    count = len(x) if N is None else operator.index(N)
+    for _ in range(count - 1):
+        powers.append(powers[-1] * x)
+    return np.stack(powers if increasing else powers[::-1], 1)[:, :count]
+
+
 @implements(np.einsum)
 def einsum(subscripts: Any, *operands: Tensor, optimize: Any = False, out: Any = None) -> Any:
     """Pairs are contracted smallest first, whatever `optimize` says: it only chooses an order."""
@@ -171,7 +182,9 @@ def einsum(subscripts: Any, *operands: Tensor, optimize: Any = False, out: Any =
         right, left = terms.pop(second), terms.pop(first)
         terms.append(_contract(left, right, output + "".join(labels for _, labels in terms)))
     x, labels = _summed(*terms[0], output)
-    return permuted(x, map(labels.index, output))
+    result = permuted(x, map(labels.index, output))
+    is_view = len(operands) == 1 and set(output) == set(inputs[0])
+    return ViewOf(operands[0], result) if is_view else result
 
 
 Term = tuple[Any, str]

@@ -10,7 +10,7 @@ from ....registry.catalog import ops
 from ....registry.errors import ArgumentError, DTypeError, ShapeError
 from ....registry.shapes import broadcast_shapes, pad_shape
 from ..refusals import refusal
-from .functions import implements, unsupported
+from .functions import ViewOf, implements, unsupported
 from .operands import (
     Tensor,
     Tensors,
@@ -318,6 +318,18 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: Any = -1) -> Any:
     return arr[tuple(key)]
 
 
+@implements(np.lib.stride_tricks.sliding_window_view, view=True)
+def sliding_window_view(x: Tensor, window_shape: Any, axis: Any = None) -> Any:
+    axes = range(x.ndim) if axis is None else [axis_of(each, x.ndim) for each in shape_of(axis)]
+    if len(axes) != len(shape_of(window_shape)):
+        raise refusal("a sliding window needs a size for each of its axes", ShapeError)
+    for each, width in zip(axes, shape_of(window_shape), strict=True):
+        places = np.arange(known(x.shape[each], "a sliding window"))
+        windows = np.lib.stride_tricks.sliding_window_view(places, width)
+        x = moveaxis(ops.index_select(x, windows, axis=each), each + 1, -1)
+    return x
+
+
 @implements(np.delete)
 def delete(arr: Tensor, obj: Any, axis: Any = None) -> Any:
     size = arr.size if axis is None else arr.shape[axis_of(axis, arr.ndim)]
@@ -334,15 +346,23 @@ def diagonal(a: Tensor, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     return reshaped(a[..., :rows, :rows], (*a.shape[:-2], rows * rows))[..., :: rows + 1].copy()
 
 
-@implements(np.diag, view=True)
+@implements(np.diag)
 def diag(v: Tensor, k: Any = 0) -> Any:
     if v.ndim == 2:
-        return diagonal(v, k)
+        return ViewOf(v, diagonal(v, k))
     if v.ndim != 1:
         raise refusal(f"numpy.diag takes one or two dimensions, not {v.ndim}", ShapeError)
     k = operator.index(k)
     v = ops.pad(v, pads=(max(k, 0), max(-k, 0))) if k else v
     return ops.where(_above_diagonal(v.shape * 2, v) == k, v, np.zeros((), v.dtype))
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Any, val: Tensor) -> None:
+    if not is_traced(a) or a.ndim != 2:
+        raise unsupported("numpy.fill_diagonal of other than a traced matrix")
+    places = np.arange(min(known(size, "a diagonal") for size in a.shape))
+    a[places, places] = ravel(val)[places % known(val.size, "a diagonal")]
 
 
 @implements(np.tril)

@@ -16,12 +16,14 @@ from .operands import (
     Tensor,
     along,
     as_count,
+    as_operand,
     as_symbol,
     axes_of,
     axis_of,
     common_type,
     converted,
     float_type,
+    is_traced,
     known,
     permuted,
     product,
@@ -174,16 +176,24 @@ def _spread(finish: Any) -> Any:
         a = converted(a, working_type(name))
         deviation = _only(a - mean(a, axis, keepdims=True, where=where), where, 0)
         freedom = _count(a, axis, keepdims, where, a.spec.dtype) - (ddof + correction)
-        freedom = freedom * (freedom > 0) + 0
+        freedom = builtins.max(freedom, 0) if np.isscalar(freedom) else ops.maximum(freedom, 0)
         return converted(finish(deviation, freedom, _over(a, axis, keepdims)), name)
 
     return implementation
 
 
-var = implements(np.var)(_spread(lambda d, freedom, over: ops.reduce_sum(d * d, **over) / freedom))
-std = implements(np.std)(
-    _spread(lambda d, freedom, over: ops.reduce_norm2(d, **over) / freedom**0.5)
-)
+def _variance(deviation: Tensor, freedom: Any, over: dict[str, Any]) -> Any:
+    return ops.reduce_sum(deviation * deviation, **over) / freedom
+
+
+def _standard_deviation(deviation: Tensor, freedom: Any, over: dict[str, Any]) -> Any:
+    """A norm does not overflow, and has a gradient where all elements are equal."""
+    root = ops.ewsqrt(converted(as_symbol(freedom, deviation), deviation.dtype))
+    return ops.reduce_norm2(deviation, **over) / root
+
+
+implements(np.var)(_spread(_variance))
+implements(np.std)(_spread(_standard_deviation))
 
 
 def _skipping_nan(reduce: Any) -> Any:
@@ -264,6 +274,33 @@ def corrcoef(x: Tensor, y: Tensor = None, rowvar: bool = True) -> Any:
     return np.clip(covariance / deviation[:, None] / deviation, -1, 1)
 
 
+@implements(np.bincount)
+def bincount(x: Any, weights: Tensor = None, minlength: Any = 0) -> Any:
+    """Traced bins cannot decide the length, so they must all be under `minlength`."""
+    x, length = as_operand(x), operator.index(minlength)
+    if not is_traced(x):
+        length = len(np.bincount(x, minlength=length))
+    elif not length:
+        raise refusal("numpy.bincount of traced bins needs minlength=", ArgumentError)
+    if np.ndim(x) != 1 or (weights is not None and weights.shape != x.shape):
+        raise refusal("numpy.bincount takes a vector, and a weight for each element", ShapeError)
+    terms = np.ones_like(x, np.int64) if weights is None else converted(weights, float)
+    bins = np.where(x < 0, length, x.astype(np.int64, casting="safe"))  # out of range too
+    add = ops.scatter_add if weights is None else ops.index_add
+    return add(np.zeros_like(terms, shape=length), bins, terms)
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: Any, arr: Tensor, *args: Any, **kwargs: Any) -> Any:
+    axis = axis_of(axis, arr.ndim)
+    rows = np.moveaxis(arr, axis, -1)
+    outer = rows.shape[:-1]
+    results = [func1d(row, *args, **kwargs) for row in rows.reshape(product(outer), -1)]
+    results = [converted(as_symbol(x, arr), as_symbol(results[0], arr).dtype) for x in results]
+    joined = np.stack(results).reshape(outer + results[0].shape)
+    return np.moveaxis(joined, range(len(outer), joined.ndim), range(axis, axis + results[0].ndim))
+
+
 @implements(np.cumsum)
 def cumsum(a: Tensor, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
     name = None if dtype is None else type_name(dtype)
@@ -317,9 +354,9 @@ def gradient(f: Tensor, *varargs: Any, axis: Any = None) -> Any:
 
 @implements(np.trapezoid)
 def trapezoid(y: Tensor, x: Tensor = None, dx: Any = 1.0, axis: Any = -1) -> Any:
-    axis = axis_of(axis, y.ndim)
+    given, axis = axis, axis_of(axis, y.ndim)
     if x is not None:
-        dx = diff(x)[(..., *[None] * (y.ndim - axis - 1))] if x.ndim == 1 else diff(x, 1, axis)
+        dx = diff(x)[(..., *[None] * (y.ndim - axis - 1))] if x.ndim == 1 else diff(x, 1, given)
     return sum(dx * (along(y, axis, 1, None) + along(y, axis, None, -1)) / 2.0, axis)
 
 

@@ -24,6 +24,7 @@ from .operands import (
     reshaped,
     spec,
     type_name,
+    with_sizes,
     working_type,
 )
 
@@ -125,7 +126,7 @@ def call_ufunc(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, **others: Any) 
     if others and not (others.keys() == {"where"} and others["where"] is True):
         hint = "; choose with np.where" if "where" in others else ""
         raise refusal(f"{name} is not traced with {', '.join(others)}={hint}", ArgumentError)
-    operands = [as_operand(operand) for operand in inputs]
+    operands = [as_operand(operand) for operand in with_sizes(inputs)]
     specs = [spec(operand) for operand in operands]
     has_tensor = not all(operand.weak for operand in specs)
     kinds = tuple((operand.dtype, operand.weak and has_tensor) for operand in specs)
