@@ -18,6 +18,7 @@ from .passes.numbers import convert_numbers
 from .passes.ones import drop_ones
 from .passes.outputs import separate_outputs, write_outputs_last
 from .passes.prune import prune
+from .passes.rematerialize import rematerialize
 from .passes.reshapes import move_reshapes
 from .passes.rows import fuse_rows
 from .passes.schedule import schedule
@@ -48,6 +49,7 @@ def optimize(
     computation = separate_outputs(computation, device, outputs_given)
     computation = move_reshapes(computation, outputs_given)
     computation = fold_views(computation)
+    computation = rematerialize(computation)
     computation = prune(computation)
     computation = fuse(computation)
     computation = schedule(computation)

@@ -122,6 +122,8 @@ class Sweep(Sized):
     """The axes of the extent that input 0 does not have, as the gradient of a sum does not."""
     copies: tuple[tuple[int, int], ...]
     """Each output slot that only repeats an input, perhaps broadcast, with that input's slot."""
+    widens: bool
+    """Whether all that it does is to convert one input to a wider type."""
 
     def narrowed(self, output_slots: tuple[int, ...]) -> "Sweep":
         """The sweep that gives just these outputs, and reads only what they need."""

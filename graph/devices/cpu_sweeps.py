@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from ...registry.cache import BoundedCache
-from ...registry.dtypes import FLOATS
+from ...registry.dtypes import FLOATS, ITEMSIZE
 from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import CPU
 from ...runtime.cpu.listing import Output, Source, assemble
@@ -19,7 +19,7 @@ from ...runtime.cpu.reducing import reduction_runner
 from ...runtime.cpu.tiles import TilePass
 from ...runtime.runners import Runner
 from ...scalar.expression import Builder, Expression
-from ...scalar.primitives import Scalar
+from ...scalar.primitives import CONVERT, Scalar
 from ..constants import exact_key
 from ..nodes import Computation, Node, Value
 from ..operations import Fused, Reduction, Sized, Sweep, extent_of
@@ -94,6 +94,7 @@ class _SweepMaker:
             reduction=reduction,
             missing_axes=missing_axes,
             copies=tuple(copies),
+            widens=not (reduced or missing_axes) and _only_widens(trace.expression),
             trace=trace,
             dropped_axes=missing[1] >> leading,
             narrow=self.giving,
@@ -109,6 +110,14 @@ class _SweepMaker:
         outputs = formula.trace(call, self._reads, slots, reduced)
         expression = outputs[0].value.builder.finish(output.value.value for output in outputs)
         return _traces.keep((key, *types), _Trace(expression), weight=len(types))
+
+
+def _only_widens(expression: Expression) -> bool:
+    if len(expression.inputs) != 1 or len(expression.outputs) != 1:
+        return False
+    before, after = (expression.dtypes[v] for v in (*expression.inputs, *expression.outputs))
+    converts = all(instruction.operation is CONVERT for instruction in expression.instructions)
+    return converts and ITEMSIZE[after] > ITEMSIZE[before]
 
 
 def fused_runner(node: Node, computation: Computation) -> Runner:

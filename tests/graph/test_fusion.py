@@ -196,3 +196,9 @@ def test_large_sweeps_that_share_nothing_run_apart(graph, x):
     outputs = {"a": nnc.scatter_add(a + 1, [0], 1), "b": nnc.scatter_add(b + 1, [0], 1)}
     assert [kind for kind, _ in stages(graph.compile(**outputs))].count("fused") == 2
     assert peak_tensors(graph, x, **outputs) == 2
+
+
+def test_a_widened_value_is_not_stored(graph, x):
+    wide = nnc.cast(x, dtype="float64")
+    y = nnc.reduce_sum((wide - nnc.reduce_sum(wide)) * wide)
+    assert peak_tensors(graph, x, y=y) == 0
