@@ -54,7 +54,7 @@ def command(
     """Measure an implementation's error against exact answers.
 
     The exit status is 1 if a result is past its bound, if shapes or repeats differ, or if an input
-    changes. With no bound, it is 1 if a result is lost or is off by over a quarter.
+    changes. With no bound, results that are lost or far off still count.
     """
     from ..runtime.atomic import atomic_write
     from ..verify.auditing.reports import audit
@@ -114,8 +114,8 @@ def _lines(report: "Report") -> list[str]:
         lines += [_finding(tally.name, finding, subject.format.dtype) for finding in shown]
     if unbounded := [tally.name for tally in tallies if not tally.bounded]:
         lines.append(
-            f"no bound is stated for {', '.join(unbounded)}, so only results that are off by over "
-            "a quarter count as past it; declare ulp= or give --max-ulp"
+            f"no bound is stated for {', '.join(unbounded)}: a result is past it only if it is off "
+            "by over a quarter, and 1% may be, at extreme values; give ulp= or --max-ulp"
         )
     if report.skipped:
         lines.append(report.skipped)

@@ -194,12 +194,13 @@ def test_refusals(command, options, message):
         (lambda x: -(x * x) / np.where(x == 0, 1, x), False),
         (lambda x: np.where(abs(x) < 1e-38, 0, -x), False),
         (lambda x: np.where(x > 100, -2 * x, -x), False),
-        (lambda x: np.where(np.isinf(x), np.nan, -x), False),
+        (lambda x: np.where((x > 5) & (x < 7), 0, -x), False),
+        (lambda x: np.where(np.isinf(x), np.nan, -x), True),
     ],
-    ids=["last bit", "overflows", "flushes", "wrong tail", "NaN"],
+    ids=["last bit", "overflows", "flushes", "wrong tail", "a few of ordinary size", "only infinities"],
 )
 def test_with_no_bound_lost_and_far_results_still_fail(formula, passes, bound):
-    assert audit(negation(formula, ulp=bound), samples=1024).passed == passes
+    assert audit(negation(formula, ulp=bound), samples=4096).passed == passes
 
 
 def test_a_backward_command_that_is_skipped_is_named():

@@ -12,6 +12,12 @@ from ..oracle.estimates import Estimate
 
 WORST_KEPT = 3
 _FEW_ULP = 4
+_ORDINARY = 2.0**10
+_TOLERATED_SHARE = 0.01
+"""With no bound, the share of far results that passes, if none is of ordinary size.
+
+Nearly every formula of several steps cancels, overflows or underflows in a few rows.
+"""
 _BIN_SHIFT = 16
 """Errors are binned by the high half of their float32 bits: to within 1%."""
 
@@ -42,6 +48,7 @@ class Tally:
         """With no bound, the rows that are off by over a quarter of their value and over 4 ULP."""
         self.wrong_zeros = 0
         self.worst: list[Finding] = []
+        self._far_at_ordinary_sizes = False
         self._histogram = np.zeros(1 << 31 - _BIN_SHIFT, np.int64)
 
     @property
@@ -68,6 +75,11 @@ class Tally:
     @property
     def passed(self) -> bool:
         """Whether all are within the bound. Correct rounding includes the sign of zero."""
+        if not self.bounded:
+            return (
+                not self._far_at_ordinary_sizes
+                and self.past_bound <= _TOLERATED_SHARE * self.judged
+            )
         signed = self.bound is not None and self.bound <= CORRECTLY_ROUNDED
         return not (self.past_bound or (signed and self.wrong_zeros))
 
@@ -95,7 +107,11 @@ class Tally:
         self.lost += int(weights[fits & ((results == 0) | ~np.isfinite(results))].sum())
         self.wrong_zeros += int(weights[answer.wrong_zeros(results) & ~estimate.open].sum())
         past = errors > self.bound if self.bounded else answer.far_from(results, _FEW_ULP)
+        past &= weights > 0
         self.past_bound += int(weights[past].sum())
+        sizes = abs(np.stack([x[past] for x in (*operands.values(), answer.rounded)]).astype(float))
+        ordinary = (sizes >= 1 / _ORDINARY) & (sizes <= _ORDINARY)
+        self._far_at_ordinary_sizes |= bool(ordinary.all(axis=0).any())
         bins = errors[fits].astype(np.float32).view(np.int32) >> _BIN_SHIFT
         counts = np.bincount(bins, weights[fits]).astype(np.int64)
         self._histogram[: counts.size] += counts

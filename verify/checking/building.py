@@ -28,7 +28,7 @@ _REFUSALS = (Error, ValueError, LookupError, ArithmeticError, AssertionError, No
 
 
 class UnbuildableError(Exception):
-    """These choices make no call that the declaration accepts."""
+    """These choices make no call that the declaration accepts. It may say why."""
 
 
 class Source:
@@ -139,11 +139,12 @@ def _first_accepted(cases: Iterator[Case]) -> Case:
     """The first call whose parameters are not refused. If all are, something else is wrong."""
     last = None
     for case in cases:
-        last = case if case.is_possible or last is None else last
-        if case.is_possible and not (case.params and _raises(case, _REFUSALS)):
+        last = last if last and case.refusal else case
+        if not case.refusal and not (case.params and _raises(case, _REFUSALS)):
             break
-    if last is None or not last.is_possible:
-        raise UnbuildableError
+    assert last
+    if last.refusal:
+        raise UnbuildableError(last.refusal)
     return last
 
 
@@ -168,10 +169,10 @@ def _finished(
     if any(inputs[slot] is None for slot in bits(masks.inputs)):
         raise UnbuildableError
     case = Case(command, inputs, masks.outputs, params, forward=origin)
-    if not case.is_possible or (origin and _loses_shapes(case, origin)):
+    if case.refusal or (origin and _loses_shapes(case, origin)):
         case = case.but(outputs=_given_outputs(command, masks, origin))
-    if origin and not case.is_possible:
-        raise UnbuildableError
+    if origin and case.refusal:
+        raise UnbuildableError(case.refusal)
     try:
         return case.but(backend=source.choice(case.backends() or [None]))
     except Exception:

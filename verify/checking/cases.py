@@ -43,14 +43,14 @@ class Case:
         return self.command.resolve(self.inputs, self.outputs, self.params)
 
     @cached_property
-    def is_possible(self) -> bool:
-        """Whether tensor-auto and a backend take the call. One that crashes is a finding."""
+    def refusal(self) -> str | None:
+        """Why tensor-auto or the backends turn the call down. One that crashes is a finding."""
         try:
-            return bool(self.backends() or not self.command.backends)
-        except Error:
-            return False
+            return None if self.backends() or not self.command.backends else "no backend takes it"
+        except Error as error:
+            return str(error)
         except Exception:
-            return True
+            return None
 
     @property
     def full_shape(self) -> tuple[int, ...]:

@@ -73,7 +73,7 @@ def _in_widest_type(case: Case, origin: Case) -> tuple[Case, Case] | None:
         if dtype not in origin.command.dtypes or dtype not in case.command.dtypes:
             continue
         forward = origin.but(inputs=_widened(origin.inputs, dtype))
-        if not forward.is_possible:
+        if forward.refusal:
             continue
         ys = forward.run()
         # A result that a parameter puts in a narrower type has too few bits for any difference.
@@ -101,6 +101,8 @@ class _Step(NamedTuple):
     slope: Array
     spread: Array
     rounding: Array
+    flat: Array
+    """1 where the result did not move on some side."""
 
     @property
     def radius(self) -> Array:
@@ -167,7 +169,7 @@ class _Differences:
         terms = zip(self._seeds, ys, self._ys, strict=True)
         return self._total([g * (y - here) for g, y, here in terms])
 
-    def _measure(self, offsets: Array, step: float) -> tuple[Any, Any, Any]:
+    def _measure(self, offsets: Array, step: float) -> tuple[Any, ...]:
         moved = [self._outputs(self.x + multiple * step * offsets) for multiple in _MULTIPLES]
         slopes = np.array(
             [self._rise(ys) / (x * step) for x, ys in zip(_MULTIPLES, moved, strict=True)]
@@ -181,7 +183,7 @@ class _Differences:
         # A result that does not move may have been rounded at the scale of 1, as log(1 + tiny) is.
         flat = (slopes == 0).any(axis=0)
         noise = self._total(sizes) + flat * self._seed_size()
-        return slopes.mean(axis=0), np.ptp(slopes, axis=0), noise
+        return slopes.mean(axis=0), np.ptp(slopes, axis=0), noise, flat
 
     def _seed_size(self) -> Any:
         sizes = [abs(g) for g in self._seeds]
@@ -189,19 +191,18 @@ class _Differences:
 
     def at(self, step: float, wanted: Array) -> _Step:
         """The slopes of the `wanted` groups, at least, at one step."""
+        measured = np.full((4, self.count), np.nan)
         if self.elementwise:
-            slope, spread, noise = self._measure(self.direction, step)
-        else:
-            slope, spread, noise = np.full((3, self.count), np.nan)
-            for group in np.flatnonzero(wanted):
-                offsets = self.direction * (self._groups == group)
-                slope[group], spread[group], noise[group] = self._measure(offsets, step)
+            measured[:] = self._measure(self.direction, step)
+        for group in () if self.elementwise else np.flatnonzero(wanted):
+            measured[:, group] = self._measure(self.direction * (self._groups == group), step)
+        slope, spread, noise, flat = measured
         # Near overflow, a gradient may be infinite though the result is not.
         noise = np.where(noise < self.format.greatest**0.5, noise, np.nan)
         eps = self.format.eps
         rounding = _ROUNDINGS * eps * (noise + self._moved_size) / step
         rounding += _ROUNDINGS * eps * self._seed_size() * self._fine + eps ** (1 / 3) * abs(slope)
-        return _Step(slope, spread, rounding)
+        return _Step(slope, spread, rounding, flat)
 
 
 def _holds(differences: _Differences) -> bool:
@@ -214,6 +215,7 @@ def _holds(differences: _Differences) -> bool:
     if confirmed.all():
         return True
     steps = _Step(*np.stack([differences.at(step, ~confirmed) for step in ladder], axis=1))
+    steps = _allowing_for_stairs(steps, np.array(ladder)[:, None])
     supports = steps.allows(claimed)
     steady = steps.spread <= abs(steps.slope) / 8 + steps.rounding
     refutes = steady & ~supports
@@ -228,6 +230,13 @@ def _holds(differences: _Differences) -> bool:
             best = np.where(steady & ~supports, steps.radius, np.inf)[:, group].argmin()
             raise CheckError(_complaint(differences, group, steps.slope[best, group]))
     return bool(confirmed.any() or supports.any())
+
+
+def _allowing_for_stairs(steps: _Step, ladder: Array) -> _Step:
+    """A result that stands still at the finest steps moves in stairs, which blur the others."""
+    still = np.logical_and.accumulate(steps.flat[::-1] == 1)[::-1]
+    tread = (ladder * still).max(axis=0) * ladder[0] / ladder[1]
+    return steps._replace(rounding=steps.rounding + 2 * abs(steps.slope) * tread / ladder)
 
 
 def _complaint(differences: _Differences, group: int, slope: float) -> str:

@@ -160,13 +160,13 @@ def examine(
     return found
 
 
-def _sweep(found: Examination, case: Case | None, names: Iterable[str]) -> bool:
+def _sweep(found: Examination, case: Case | str, names: Iterable[str]) -> bool:
     """Try a seeded call, and return whether there was one."""
-    while case and (left := found.unrefuted(names)):
+    while isinstance(case, Case) and (left := found.unrefuted(names)):
         if (failure := _try(case, left, found.applied)) is None:
             break
         found.failures.append(_shrunk(failure, case))
-    return case is not None
+    return isinstance(case, Case)
 
 
 def _shrunk(failure: Failure, case: Case) -> Failure:
@@ -206,7 +206,7 @@ def _search(
     try:
         search()
     except Unsatisfiable:
-        return Failure("runs", _no_call(masks), None)
+        return Failure("runs", _no_call(found.command, masks, fixed), None)
     except Exception:
         # Hypothesis runs the smallest example last. It raises its own error if that then passes.
         if not seen:
@@ -225,9 +225,11 @@ def _try(case: Case, names: Iterable[str], applied: Counter[str]) -> Failure | N
     return None
 
 
-def _no_call(masks: Masks | None) -> str:
+def _no_call(command: Command, masks: Masks | None, fixed: Mapping[str, Any]) -> str:
+    tried = seeded_case(command, masks or mask_list(command)[0], fixed, Random(0), 0)
+    why = f" (of one: {tried})" if tried and isinstance(tried, str) else ""
     which = f"with the valid masks ({masks.inputs:#b}, {masks.outputs:#b}) " if masks else ""
     return (
-        f"no call {which}was found that tensor-auto and a backend accept; "
+        f"no call {which}was found that tensor-auto and a backend accept{why}; "
         "if the command needs particular shapes, declare an example="
     )

@@ -6,7 +6,6 @@ off a parameter's default or under one way of broadcasting, so each of those get
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import product
 from random import Random
 from typing import Any, TypeVar
@@ -137,17 +136,20 @@ def seeded_case(
     random: Random,
     turn: int,
     spread: bool = False,
-) -> Case | None:
-    """One call, if a few attempts give any. With `spread`, its values reach far into the tails."""
+) -> Case | str:
+    """One call, or why a few attempts gave none. With `spread`, its values reach into the tails."""
+    reason = ""
     for attempt in range(_ATTEMPTS):
         source = (
             _Spread(random, turn, attempt, command.elementwise)
             if spread
             else _Seeded(random, turn, attempt)
         )
-        with suppress(UnbuildableError):
+        try:
             return build_case(command, masks, fixed, source)
-    return None
+        except UnbuildableError as error:
+            reason = str(error) or reason
+    return reason
 
 
 def smaller(case: Case, fails: Callable[[Case], bool]) -> Case:
