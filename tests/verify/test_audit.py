@@ -197,7 +197,14 @@ def test_refusals(command, options, message):
         (lambda x: np.where((x > 5) & (x < 7), 0, -x), False),
         (lambda x: np.where(np.isinf(x), np.nan, -x), True),
     ],
-    ids=["last bit", "overflows", "flushes", "wrong tail", "a few of ordinary size", "only infinities"],
+    ids=[
+        "last bit",
+        "overflows",
+        "flushes",
+        "wrong tail",
+        "a few of ordinary size",
+        "only infinities",
+    ],
 )
 def test_with_no_bound_lost_and_far_results_still_fail(formula, passes, bound):
     assert audit(negation(formula, ulp=bound), samples=4096).passed == passes

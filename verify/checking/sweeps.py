@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...registry.command import Command
-from ...registry.dtypes import FLOATS
+from ...registry.dtypes import FLOATS, INTEGERS
 from ...registry.specs import TensorSpec
 from ..domains import Limits, fold
 from .building import Source, UnbuildableError, build_case, ordinary
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _ATTEMPTS = 8
 _FULL_SHAPES = ((2, 3, 4), (3, 3, 3), (2, 3), (3, 3), (4,))
+_KINDS = (FLOATS, FLOATS, ("bool",), FLOATS, INTEGERS)
 _ROWS = 512
 _SMALL_SHAPE = (2, 3, 4)
 _MODERATE = (-6, 8)
@@ -54,7 +55,8 @@ class _Seeded(Source):
         return shapes if count > 1 else [self.choice([full, shape])]
 
     def dtypes(self, names: Sequence[str], count: int) -> list[str]:
-        return [self.choice([name for name in names if name in FLOATS] or names)] * count
+        kind = _KINDS[self._turn % len(_KINDS)] if not self._attempt else FLOATS
+        return [self.choice([name for name in names if name in kind] or names)] * count
 
     def variation(self, options: Mapping[str, Sequence[Any]]) -> dict[str, Any]:
         """The defaults, then one parameter at a time twice over, then all at once."""
