@@ -117,7 +117,8 @@ def group_norm(
     """
     layout, narrow = _Groups(x.shape, groups, axis), is_narrow(x, scale, bias)
     rows = standardized(_reshaped(x, layout.shape), layout.axes, epsilon, narrow, center=True)
-    y = affine(rows.values, _reshaped(scale, layout.weights), _reshaped(bias, layout.weights))
+    scale, bias = _reshaped(scale, layout.weights), _reshaped(bias, layout.weights)
+    y = affine(rows.values, scale, bias, narrow)
     y = ops.cast(y, dtype=float_type(each.spec for each in (x, scale, bias) if each is not None))
     statistics = (_reshaped(each, layout.statistics) for each in (rows.mean, rows.inv_std))
     return _reshaped(y, x.shape), *statistics
@@ -245,7 +246,7 @@ def batch_norm(
             for old, new in zip((mean, variance), fresh, strict=True)
         ]
     saved = (_reshaped(each, channels) for each in (batch.mean, batch.inv_std))
-    return affine(batch.values, scale, bias), *running, *saved
+    return affine(batch.values, scale, bias, narrow), *running, *saved
 
 
 def _batch_gradients(
@@ -278,7 +279,7 @@ def _batch_gradients(
         dx, terms = norm_gradients((g, g_mean, g_inv_std), x, weight, axes, params["epsilon"])
         if g_new_variance is not None:
             slope = g_new_variance * (2 * momentum) / (row_length(x, axes) - 1)
-            dx = dx + (wide(x) - row_mean(wide(x), axes)) * slope
+            dx = dx + (wide(x) - row_mean(x, axes)) * slope
         dscale = None if terms is None else row_sum(terms, axes)
         dmean, dvariance = _times(g_new_mean, 1 - momentum), _times(g_new_variance, 1 - momentum)
     pairs = (dscale, scale), (dmean, mean), (dvariance, variance)

@@ -42,6 +42,11 @@ def wide(x: Tensor) -> Tensor:
     return x if x.spec.dtype == "float64" and not x.spec.weak else ops.cast(x, dtype="float64")
 
 
+def working(x: Tensor, narrow: bool) -> Tensor:
+    """`x` as float32 if the result is `narrow`, and else as float64."""
+    return ops.cast(x, dtype="float32") if narrow else wide(x)
+
+
 def total(*terms: Tensor) -> Tensor:
     """The sum of the terms that are not None. An absent gradient is zero."""
     present = [term for term in terms if term is not None]
@@ -68,8 +73,8 @@ def accurate_sum(x: Tensor, axes: Axes, narrow: bool) -> Tensor:
 
 
 def row_mean(x: Tensor, axes: Axes) -> Tensor:
-    """The mean of each row, in a shape that broadcasts back."""
-    return ops.reduce_mean(x, axes=axes, keepdims=True)
+    """The mean of each row as float64, in a shape that broadcasts back."""
+    return row_sum(x, axes) / row_length(x, axes)
 
 
 def row_max(x: Tensor, axes: Axes) -> Tensor:

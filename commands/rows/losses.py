@@ -27,6 +27,7 @@ from .common import (
     row_sum,
     total,
     wide,
+    working,
 )
 from .softmax import (
     HEADROOM,
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from random import Random
 
 LAST = (-1,)
-_NEAR_UNDERFLOW = 600
 
 
 def _one_hot_spec(inputs: SlotSpecs, _: SlotSpecs, classes: Any) -> list[TensorSpec]:
@@ -116,11 +116,6 @@ def _loss_masks(second: str) -> Rule:
     )
 
 
-def _weights(x: Tensor, label: Tensor) -> Tensor:
-    indexed = label.spec.dtype in INTEGERS
-    return wide(ops.one_hot(label, classes=x.shape[-1]) if indexed else label)
-
-
 def _softmax_reference(xp: Any, slots: Any) -> list[Any]:
     x, label = slots
     weights = label if label.ndim == x.ndim else label[..., None] == xp.arange(x.shape[-1])
@@ -140,24 +135,31 @@ def softmax_crossentropy(x: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
     An integer label is each row's class, and a float one is a distribution of x's shape. A class
     of weight 0 adds nothing, even if its logit is -inf.
     """
-    weights = _weights(x, label)
     x = wide(x) if label.spec.dtype == "float64" else x
-    top, rest = log_normalizer(x, LAST)
-    # Halves keep the gap between two huge logits finite.
-    gaps = ops.where(ops.equal(weights, 0), 0, weights * (top * 0.5 - wide(x) * 0.5))
     if label.spec.dtype in INTEGERS:
-        loss = 2 * row_sum(gaps, LAST) + rest
+        hot = ops.one_hot(label, classes=x.shape[-1])
+        top, rest = log_normalizer(x, LAST)
+        loss = (top - row_sum(ops.where(hot, x, 0), LAST)) + rest
     else:
-        gap, weight = (accurate_sum(terms, LAST, is_narrow(x)) for terms in (gaps, weights))
+        top, rest = log_normalizer(x, LAST)
+        # Halves keep the gap between two huge logits finite.
+        gaps = ops.where(ops.equal(label, 0), 0, wide(label) * (top * 0.5 - wide(x) * 0.5))
+        gap, weight = (accurate_sum(terms, LAST, is_narrow(x)) for terms in (gaps, wide(label)))
         loss = 2 * gap + rest * weight
     return as_rows(loss, x, LAST, keepdims=False), ops.softmax(x)
 
 
+def _errors(label: Tensor, p: Tensor) -> Tensor:
+    """p * sum(label) - label. At a row's class, the others' sum stands for 1 - p."""
+    if label.spec.dtype not in INTEGERS:
+        return -less_shares(wide(label), p, LAST)
+    hot = ops.one_hot(label, classes=p.shape[-1])
+    return ops.where(hot, -row_sum(ops.where(hot, 0, p), LAST), p)
+
+
 def _logit_gradient(g: Tensor, g_softmax: Tensor, label: Tensor, p: Tensor) -> Tensor:
     return total(
-        None
-        if g is None
-        else -wide(as_rows(g, p, LAST)) * less_shares(_weights(p, label), p, LAST),
+        None if g is None else wide(as_rows(g, p, LAST)) * _errors(label, p),
         None if g_softmax is None else softmax_gradient(g_softmax, p, LAST),
     )
 
@@ -205,17 +207,14 @@ def sigmoid_binary_crossentropy(x: Tensor, label: Tensor) -> tuple[Tensor, Tenso
     sigmoid = sigmoid(x). The label has x's shape, and holds each element's chance of being 1.
     """
     narrow = is_narrow(x, label if label.spec.dtype in FLOATS else None)
-    x, label = wide(x), wide(label)
+    x, label = working(x, narrow), working(label, narrow)
     wrong, size = ops.where(x > 0, 1 - label, label), abs(x)
-    terms = ops.where(ops.equal(wrong, 0), 0, wrong * size)
-    if narrow:
-        loss = row_sum(terms + ops.softplus(-size), LAST)
-    else:
-        # Terms that might be subnormal are added up at a larger scale.
-        far = size > _NEAR_UNDERFLOW
-        tails = accurate_sum(ops.where(far, ops.ewexp(HEADROOM - size), 0), LAST, narrow)
-        loss = accurate_sum(terms + ops.where(far, 0, ops.softplus(-size)), LAST, narrow)
-        loss = loss + tails * ops.ewexp(-HEADROOM)
+    far = size > HEADROOM
+    misses = ops.where(ops.equal(wrong, 0), 0, wrong * size)
+    loss = accurate_sum(misses + ops.where(far, 0, ops.softplus(-size)), LAST, narrow)
+    # Terms that might be subnormal are added up at a larger scale.
+    tails = accurate_sum(ops.where(far, ops.ewexp(HEADROOM - size), 0), LAST, narrow)
+    loss = loss + tails * ops.ewexp(-HEADROOM)
     return as_rows(loss, x, LAST, keepdims=False), ops.sigmoid(x)
 
 

@@ -29,6 +29,7 @@ from .common import (
     row_mean,
     row_sum,
     wide,
+    working,
 )
 from .softmax import REDUCING
 
@@ -110,11 +111,10 @@ class Standardized(NamedTuple):
 
 def standardized(x: Tensor, axes: Axes, epsilon: Any, narrow: bool, center: bool) -> Standardized:
     """(x - mean) / sqrt(variance + epsilon). Without `center`, the mean is taken to be 0."""
-    x = wide(x)
     if not narrow:
-        return _standardized_in_range(x, axes, epsilon, center)
+        return _standardized_in_range(wide(x), axes, epsilon, center)
     mean = row_mean(x, axes) if center else None
-    deviations = x - mean if center else x
+    deviations = wide(x) - mean if center else wide(x)
     variance = row_mean(deviations * deviations, axes)
     inv_std = 1 / ops.ewsqrt(variance + epsilon)
     return Standardized(deviations * inv_std, mean, variance, inv_std)
@@ -143,10 +143,11 @@ def _standardized_in_range(x: Tensor, axes: Axes, epsilon: Any, center: bool) ->
     )
 
 
-def affine(values: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-    """values * scale + bias, where either may be None."""
-    values = values if scale is None else values * wide(scale)
-    return values if bias is None else values + wide(bias)
+def affine(values: Tensor, scale: Tensor, bias: Tensor, narrow: bool = False) -> Tensor:
+    """values * scale + bias, where either may be None. It works in float32 if `narrow`."""
+    values = working(values, narrow)
+    values = values if scale is None else values * working(scale, narrow)
+    return values if bias is None else values + working(bias, narrow)
 
 
 def norm_gradients(
@@ -219,8 +220,9 @@ def layer_norm(
 
     The mean and the variance are over `axes`. `scale` and `bias` broadcast to x.
     """
-    rows = standardized(x, axes, epsilon, is_narrow(x, scale, bias), center=True)
-    return affine(rows.values, scale, bias), rows.mean, rows.inv_std
+    narrow = is_narrow(x, scale, bias)
+    rows = standardized(x, axes, epsilon, narrow, center=True)
+    return affine(rows.values, scale, bias, narrow), rows.mean, rows.inv_std
 
 
 register_derivative(
@@ -245,8 +247,9 @@ def rmsnorm(
     x: Tensor, scale: Tensor = None, *, axes: Axes, epsilon: float
 ) -> tuple[Tensor, Tensor]:
     """y = x * inv_std * scale, where inv_std = 1 / sqrt(mean(x * x) + epsilon) over `axes`."""
-    rows = standardized(x, axes, epsilon, is_narrow(x, scale), center=False)
-    return affine(rows.values, scale, None), rows.inv_std
+    narrow = is_narrow(x, scale)
+    rows = standardized(x, axes, epsilon, narrow, center=False)
+    return affine(rows.values, scale, None, narrow), rows.inv_std
 
 
 register_derivative(

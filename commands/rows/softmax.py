@@ -56,9 +56,10 @@ def log_normalizer(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     """
     narrow = is_narrow(x)
     top = wide(row_max(x if narrow else wide(x), axes))
-    at_top = ops.equal(wide(x), top)
-    others = accurate_sum(ops.where(at_top, 0, _exponentials(wide(x), top, narrow)), axes, narrow)
-    return top, ops.log1p(others / _exponentials(top, top, narrow) + (row_sum(at_top, axes) - 1))
+    terms, unit = _exponentials(wide(x), top, narrow), _exponentials(top, top, narrow)
+    others = accurate_sum(ops.where(ops.equal(wide(x), top), 0, terms), axes, narrow) / unit
+    ties = ops.round(row_sum(terms, axes) / unit - others) - 1
+    return top, ops.log1p(others + ties)
 
 
 def probabilities(x: Tensor, axes: Axes) -> Tensor:
