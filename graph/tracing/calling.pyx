@@ -94,7 +94,9 @@ cdef class Pattern:
         if self.form == STATIC:
             return value is registers[self.place] or self.key_of(value) == self.leaf
         if self.form == ARRAY:
-            if not cnp.PyArray_CheckExact(value):
+            if isinstance(value, cnp.generic):
+                value = cnp.PyArray_FROM_O(value)
+            elif not cnp.PyArray_CheckExact(value):
                 try:
                     value = as_input(value)
                 except Error:

@@ -26,6 +26,10 @@ _NO_VALUES = {
 }
 
 
+class NoValuesError(GraphError, TypeError):
+    """A symbol was asked for its values. Python's conversions are expected to raise TypeError."""
+
+
 def refusal(message: str, kind: type[Error] = GraphError) -> Error:
     """An error whose message ends with the user's line that led here."""
     frame, _ = _users_frame()
@@ -40,11 +44,12 @@ def no_values(wanted: str) -> Error:
     """The refusal to turn a symbol into a "bool", a "number" or an "array"."""
     _, called = _users_frame()
     if called is None or _package_of(called) == "nnc":
-        return refusal(_NO_VALUES[wanted])
+        return refusal(_NO_VALUES[wanted], NoValuesError)
     return refusal(
         f"{_package_of(called)}'s {called.f_code.co_name} computes at once, and a symbol has no "
         "values. Write this step with NumPy's functions or nnc's commands (see `nnc list`), "
-        "and give tables as arrays, with .to_numpy()"
+        "and give tables as arrays, with .to_numpy()",
+        NoValuesError,
     )
 
 
