@@ -9,7 +9,7 @@ from ...registry.dimensions import as_integer, maximum
 from ...registry.dtypes import DTYPES
 from ...registry.errors import ArgumentError, ShapeError
 from ...registry.inference import SlotSpecs
-from ...registry.parameters import Param
+from ...registry.parameters import OneOf, Param
 from ...registry.specs import Shape, TensorSpec
 from ..axes import Axes, as_axes, distinct_axes, listed
 from ..examples import Drawn, any_shape
@@ -41,12 +41,6 @@ def _as_pads(pads: Any) -> Shape:
     if {len(entry) for entry in entries} not in ({1}, {2}, set()):
         raise ValueError("give a pair for each axis, or the widths before and then those after")
     return tuple(width for side in zip(*entries, strict=True) for width in side)
-
-
-def _as_mode(mode: Any) -> str:
-    if mode not in MODES:
-        raise ValueError(f"{mode!r} is no mode; the modes are {', '.join(MODES)}")
-    return str(mode)
 
 
 def _widths(rank: int, pads: Shape, axes: Axes) -> list[tuple[Any, Any]]:
@@ -125,7 +119,7 @@ def _pad_example(random: "Random") -> Drawn:
     params={
         "pads": Param(_as_pads),
         "axes": Param(as_axes, None),
-        "mode": Param(_as_mode, "constant"),
+        "mode": Param(OneOf(MODES), "constant"),
         "value": Param(as_value, 0),
     },
     tensor_auto=_padded_spec,

@@ -9,7 +9,7 @@ from ...registry.dimensions import as_integer
 from ...registry.dtypes import DTYPES
 from ...registry.errors import ArgumentError, ShapeError
 from ...registry.inference import SlotSpecs
-from ...registry.parameters import Param
+from ...registry.parameters import OneOf, Param
 from ...registry.shapes import may_equal
 from ...registry.specs import FORMATS, Shape, TensorSpec
 from ..axes import Axes, as_axes, distinct_axes, listed
@@ -132,12 +132,6 @@ register_derivative(
 )
 
 
-def _as_format(tag: Any) -> str:
-    if tag not in FORMATS:
-        raise ShapeError(f"{tag!r} is no format tag; the tags are {', '.join(FORMATS)}")
-    return str(tag)
-
-
 def format_axes(source: str, target: str, rank: int) -> tuple[int, ...]:
     """The transpose from one format to another. "HW" stands for all the spatial axes."""
     if rank < 3:
@@ -178,7 +172,7 @@ def _format_example(random: "Random") -> Drawn:
 @on_cpu
 @movement(
     inputs="x",
-    params={"target": Param(_as_format), "source": Param(_as_format, None)},
+    params={"target": Param(OneOf(FORMATS)), "source": Param(OneOf(FORMATS), None)},
     tensor_auto=_transformed_spec,
     view=_transformed_view,
     moves=True,

@@ -251,7 +251,7 @@ def test_outputs_may_overlap_inputs():
         (lambda: nnc.pad(X, [1, 1, 1, 1]), "two for each of 3"),
         (lambda: nnc.pad(X, [-2, -1], 0), "more than its size"),
         (lambda: nnc.pad(X[:0], [1, 0], 0, "edge"), "empty"),
-        (lambda: nnc.pad(X, [1, 0], 0, "mirror"), "no mode"),
+        (lambda: nnc.pad(X, [1, 0], 0, "mirror"), "mode.*none of"),
         (lambda: nnc.pad(np.uint8([1]), [1, 0], value=-1), "uint8 cannot hold"),
         (lambda: nnc.pad(X, [2**62, 2**62], 0), "limit"),
         (lambda: nnc.index_select(X, [0.0]), "indices is float64"),
