@@ -5,6 +5,7 @@ cdef enum:
     # branch add in order, and then the branches do.
     LEAF = 128
     BRANCH = 32 * LEAF
+    TALLEST = 8  # of the register tiles, and at most half a panel wide
 
 cdef enum Kind:
     FLOAT16
@@ -44,18 +45,30 @@ cdef struct Panels:
     Py_ssize_t width   # a power of two, from one vector up
     Py_ssize_t stride  # from panel to panel
 
-# c = a @ b, or c += a @ b, where the rows of b and c are whole vectors.
+# The ways to multiply. All but the first are for floats.
+cdef enum:
+    TILES
+    LANES  # each column of c has an `a` of its own, and these lie side by side
+    THIN   # the terms of each column of b lie side by side
+    DOTS   # the same, and each column has an `a` of its own, of one such row
+    DOT    # one such row and one such column
+    METHODS
+
+# c = a @ b, or c += a @ b, where c has dense rows. Tables hold offsets in bytes.
 cdef struct Product:
     char* a
-    Py_ssize_t* a_rows
+    Py_ssize_t* a_rows     # for DOTS, one for each column
     Py_ssize_t* a_columns
     Panels b
+    Py_ssize_t* b_columns  # for THIN and DOTS, where b is not in panels
     Py_ssize_t* c_rows
-    char* bias         # a row to add last, or NULL
+    char* bias             # a row to add last, or NULL
     Py_ssize_t rows
     Py_ssize_t depth
-    Py_ssize_t vectors
-    bint fresh         # c holds nothing yet
+    Py_ssize_t vectors     # in a row of b
+    Py_ssize_t size        # its bytes
+    Py_ssize_t c_size      # the same, or for scratch memory, those of the whole vectors
+    bint fresh             # c holds nothing yet
 
 ctypedef void (*convert_t)(
     void* values, char* items, Py_ssize_t count, Py_ssize_t stride, Encoding* encoding
@@ -67,14 +80,11 @@ ctypedef void (*transpose_t)(
     Py_ssize_t rows, Py_ssize_t columns,
 ) noexcept nogil
 
-ctypedef void (*multiply_t)(void* c, Product* product) noexcept nogil
+# Multiplies some rows from `top`, across all columns.
+ctypedef void (*strip_t)(void* c, Product* product, Py_ssize_t top) noexcept nogil
 
 ctypedef void (*add_t)(
-    void* totals, Py_ssize_t* rows, Py_ssize_t count, Panels* terms, Py_ssize_t vectors
-) noexcept nogil
-
-ctypedef void (*dot_t)(
-    void* total, char* a, Py_ssize_t a_stride, char* b, Py_ssize_t b_stride, Py_ssize_t depth
+    void* totals, Py_ssize_t* rows, Py_ssize_t count, Panels* terms, Py_ssize_t size
 ) noexcept nogil
 
 # Moves blocks one way: from an operand to panels if it `gathers`, and else back.
@@ -86,12 +96,10 @@ cdef struct Mover:
 
 cdef struct Routines:
     Py_ssize_t itemsize
-    Py_ssize_t lanes           # the items in a vector
-    Py_ssize_t panel           # and in a row of a panel
-    multiply_t multiply
-    multiply_t multiply_lanes  # each column of c has an `a` of its own, and these lie side by side
+    Py_ssize_t lanes  # the items in a vector
+    Py_ssize_t panel  # and in a row of a panel
+    strip_t strips[METHODS][TALLEST + 1]  # by their rows; some are NULL
     add_t add
-    dot_t dot
     void (*move)(Mover* mover, Panels* panels, Matrix* matrix) noexcept nogil
     Mover gatherer
     Mover scatterer

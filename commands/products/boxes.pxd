@@ -42,6 +42,15 @@ cdef inline Span windows_with(Axis* axis, Py_ssize_t element) noexcept nogil:
     return Span(first, steps_to(end - first, step), step)
 
 
+cdef inline bint are_whole(Axis* axis, Span windows) noexcept nogil:
+    """Whether there are some windows, and none has a tap outside the image."""
+    cdef Py_ssize_t last = windows.first + (windows.count - 1) * windows.step
+    return (
+        windows.count > 0
+        and elements_of(axis, windows.first).count == elements_of(axis, last).count == axis.taps
+    )
+
+
 cdef inline Py_ssize_t divisor_of(Axis* axis, Py_ssize_t window, bint with_pads) noexcept nogil:
     """The taps that a mean counts. With `ceil_mode`, some may lie past the padding too."""
     cdef Py_ssize_t padded = axis.before + axis.size + axis.after

@@ -23,7 +23,7 @@ from .epilogues cimport LONGEST_RUN
 from .schedule cimport (
     A, B, BIAS, MOST_OPERANDS, OTHERS, Y, Problem, Schedule, cut_blocks, orient,
 )
-from .tasks cimport finish_block, kept_batch_size, kept_panels, run_block
+from .tasks cimport finish_block, kept_batch_size, kept_panels, sum_batches, sum_block
 from .walks cimport (
     BATCH, COLUMNS, DEPTH, MOST_AXES, ROLES, ROWS, Operand, Walk, add_inner_axis, start_walk,
 )
@@ -136,8 +136,8 @@ cdef class Contraction(Runner):
         dtypes: Those of a, b, y and bias, which may be None.
         target: Where to run.
         constants: A mask of the inputs whose values are the same in every run.
-        lanes: Whether a has the columns too. Then they are one dense axis of it, it has the
-            working type, and a vector's worth of memory follows it.
+        lanes: Whether a has the columns too. Then they are one dense axis of it, and it has the
+            working type, which is a float.
         epilogue: Its tensors all have the type of y, which is the working type.
     """
 
@@ -341,9 +341,7 @@ cdef Workspace* workspace_of(Job* job, int worker) noexcept nogil:
 cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
     cdef Job* job = <Job*>argument
     cdef Block block = block_at(job, task)
-    for _ in range(block.count[BATCH]):
-        run_block(workspace_of(job, worker), &block, NULL)
-        block.first[BATCH] += 1
+    sum_batches(workspace_of(job, worker), &block)
 
 
 cdef void pack_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
@@ -400,7 +398,7 @@ cdef void sum_branch(void* argument, Py_ssize_t task, int worker) noexcept nogil
     cdef Block block = block_at(now.job, now.first_block + index)
     block.first[DEPTH] = (now.first_branch + branch) * BRANCH
     block.count[DEPTH] = min(BRANCH, block.count[DEPTH] - block.first[DEPTH])
-    run_block(workspace_of(now.job, worker), &block, sums_of(now, index, branch))
+    sum_block(workspace_of(now.job, worker), &block, sums_of(now, index, branch))
 
 
 cdef void add_branches(void* argument, Py_ssize_t index, int worker) noexcept nogil:
@@ -408,11 +406,10 @@ cdef void add_branches(void* argument, Py_ssize_t index, int worker) noexcept no
     cdef Routines* routines = now.job.problem.routines
     cdef Block block = block_at(now.job, now.first_block + index)
     cdef char* totals = now.sums + index * now.block_size
-    cdef Py_ssize_t vectors = now.block_size // (routines.lanes * routines.itemsize)
     cdef Py_ssize_t branch, start = 0
     cdef Panels terms
     for branch in range(not now.first_branch, now.branches):
         terms = Panels(sums_of(now, index, branch), 0, UNCUT, 0)
-        routines.add(totals, &start, 1, &terms, vectors)
+        routines.add(totals, &start, 1, &terms, now.block_size)
     if (now.first_branch + now.branches) * BRANCH >= block.count[DEPTH]:
         finish_block(workspace_of(now.job, worker), &block, totals)

@@ -35,11 +35,11 @@ cdef inline void transpose(
             store(target + target_rows[lane], block + lane)
         return
     for lane in range(lanes):
-        block[lane] = load_part(source + source_rows[min(lane, rows - 1)], columns * itemsize)
+        load_part(block + lane, source + source_rows[min(lane, rows - 1)], columns * itemsize)
     transpose_vectors(block, itemsize)
     for lane in range(lanes):
         if lane < columns:
-            store_part(target + target_rows[lane], block[lane], rows * itemsize)
+            store_part(target + target_rows[lane], block + lane, rows * itemsize)
 
 
 cdef inline void copy_run(char* target, char* source, Py_ssize_t size) noexcept nogil:
@@ -49,7 +49,8 @@ cdef inline void copy_run(char* target, char* source, Py_ssize_t size) noexcept 
         store(target, &vector)
         target, source, size = target + VECTOR_BYTES, source + VECTOR_BYTES, size - VECTOR_BYTES
     if size:
-        store_part(target, load_part(source, size), size)
+        load_part(&vector, source, size)
+        store_part(target, &vector, size)
 
 
 cdef inline Py_ssize_t items_in(size_t size, Mover* move) noexcept nogil:
@@ -98,7 +99,8 @@ cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix)
     cdef Offsets* rows = matrix.rows
     cdef Py_ssize_t lanes = items_in(VECTOR_BYTES, move)
     cdef Py_ssize_t lane, left = 0, width, row, run_end, count
-    cdef bint dense = matrix.encoding.plain and rows.stride == move.itemsize
+    cdef bint dense = matrix.encoding.plain, backwards = dense and rows.stride < 0
+    cdef Py_ssize_t step = -panels.pitch if backwards else panels.pitch, lowest
     cdef Integers staged[MOST_LANES]
     cdef Py_ssize_t staged_rows[MOST_LANES]
     cdef Py_ssize_t panel_rows[MOST_LANES]
@@ -106,7 +108,7 @@ cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix)
     cdef char* panel
     cdef char* items
     for lane in range(lanes):
-        staged_rows[lane], panel_rows[lane] = lane * VECTOR_BYTES, lane * panels.pitch
+        staged_rows[lane], panel_rows[lane] = lane * VECTOR_BYTES, lane * step
     while left < matrix.columns.count:
         width = min(lanes, matrix.columns.count - left)
         columns = matrix.columns.bytes + left
@@ -114,11 +116,12 @@ cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix)
         row, run_end = 0, rows.first_run
         while row < rows.count:
             count = min(min(run_end, rows.count) - row, lanes)
-            items = matrix.data + rows.bytes[row]
+            lowest = row + count - 1 if backwards else row
+            items = matrix.data + rows.bytes[lowest]
             if not move.gathers:
                 move.transpose(
                     items if dense else <char*>staged, columns if dense else staged_rows,
-                    panel + row * panels.pitch, panel_rows, count, width,
+                    panel + lowest * panels.pitch, panel_rows, count, width,
                 )
             for lane in range(0 if dense else width):
                 move.convert(
@@ -127,7 +130,7 @@ cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix)
                 )
             if move.gathers:
                 move.transpose(
-                    panel + row * panels.pitch, panel_rows,
+                    panel + lowest * panels.pitch, panel_rows,
                     items if dense else <char*>staged, columns if dense else staged_rows,
                     width, count,
                 )
@@ -154,7 +157,7 @@ cdef inline void move_block(Mover* move, Panels* panels, Matrix* matrix) noexcep
     cdef Py_ssize_t itemsize = matrix.encoding.itemsize
     if move.gathers:
         clear_last_vectors(panels, matrix, move.itemsize)
-    if matrix.rows.stride == itemsize and labs(matrix.columns.stride) > itemsize:
+    if labs(matrix.rows.stride) == itemsize and labs(matrix.columns.stride) > itemsize:
         move_along_columns(move, panels, matrix)
     else:
         move_along_rows(move, panels, matrix)

@@ -10,9 +10,6 @@ from ...runtime.cpu.levels import Target
 from ...runtime.tensors import Array
 from .windows import Window
 
-SLACK = 16
-"""Spare elements after a copy, for a vector that starts at its last channel."""
-
 
 def _extent(axis: Window) -> int:
     return int((axis.windows - 1) * axis.stride + axis.span) if axis.windows else 0
@@ -72,7 +69,6 @@ class Padding:
         self.pads = [part.stop - part.start for part in inside] != shape[len(leading) :]
         self.copies = self.pads or always
         self.stored = [shape[axis] for axis in order]
-        self.size = int(np.prod(self.stored, dtype=object))
         self.from_stored = np.argsort(order).tolist()
         self.dtype, self.target = dtype, target
 
@@ -81,8 +77,9 @@ class Padding:
             x = _pick_taps(x, position, axis)
         if not self.copies:
             return x[self.source]
-        memory = empty((self.size + SLACK,), self.dtype)
-        memory[0 if self.pads else self.size :].view(np.uint8).fill(0)
-        padded = memory[: self.size].reshape(self.stored).transpose(self.from_stored)
+        memory = empty(self.stored, self.dtype)
+        if self.pads:
+            memory.view(np.uint8).fill(0)
+        padded = memory.transpose(self.from_stored)
         copy_into(padded[self.inside], x[self.source], self.target)
         return padded

@@ -1,5 +1,6 @@
 """Pools over dense images whose channels come last, and so run side by side in vectors.
 
+With one channel, the elements along the last axis do, where their boxes are alike.
 Each element of the result is formed by itself, from a box of the source in index order: a window
 from its elements or, where a pool spreads, an element from the windows that hold it.
 """
@@ -11,7 +12,7 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, int32_t, int64_t
 from ...runtime.cpu.passes cimport ceil_divide
 from ...runtime.cpu.primitives cimport bits_of_double, bits_of_float, double_of_bits, float_of_bits
 from ...runtime.cpu.threads cimport WORK_PER_TASK, launch, task_t, workers_for
-from .boxes cimport Axis, Span, divisor_of, elements_of, windows_with
+from .boxes cimport Axis, Span, are_whole, divisor_of, elements_of, windows_with
 
 import math
 
@@ -23,9 +24,9 @@ ctypedef fused real:
 
 cdef enum:
     LANES = 256
-    SEGMENT = 128    # the most elements of the last spatial axis that one task has
+    SEGMENT = LANES  # the most elements of the last spatial axis that one task has
     WORK_PER_TERM = 8
-    WORK_PER_TAP = 100
+    WORK_PER_TAP = 20
 
 cdef enum Operation:
     MAXIMUM
@@ -61,11 +62,13 @@ cdef struct Job:
     void* source_keys      # x or y of a maximum pool, whichever has the source's shape
     void* result_keys
 
-# Some channels of one element of the result.
+# Some elements of the result: channels of one position, or positions along the last axis.
 cdef struct Box:
     Py_ssize_t source      # the offset of the image's first element
     Py_ssize_t target
     Py_ssize_t lanes
+    Py_ssize_t source_step  # from lane to lane
+    Py_ssize_t target_step
     Py_ssize_t index[3]
     Span spans[3]
 
@@ -76,6 +79,10 @@ cdef struct Totals:
     double errors[LANES]   # what adding float64 terms has rounded away
     double ties[LANES]
 
+# Some lanes of a tensor, copied to lie side by side.
+cdef struct Lanes:
+    double values[LANES]
+
 
 cdef inline int32_t narrow_key(int32_t bits) noexcept nogil:
     """Keys sort as the floats do, with -0 below +0. The map is its own inverse."""
@@ -84,6 +91,27 @@ cdef inline int32_t narrow_key(int32_t bits) noexcept nogil:
 
 cdef inline int64_t wide_key(int64_t bits) noexcept nogil:
     return bits ^ (bits >> 63 & INT64_MAX)
+
+
+cdef void copy_lanes(
+    real* target, Py_ssize_t target_step, real* source, Py_ssize_t source_step, Py_ssize_t lanes
+) noexcept nogil:
+    cdef Py_ssize_t lane
+    if (target_step == 1) & (source_step == 2):
+        for lane in range(lanes):
+            target[lane] = source[2 * lane]
+    else:
+        for lane in range(lanes):
+            target[lane * target_step] = source[lane * source_step]
+
+
+cdef inline real* side_by_side(
+    real* first, Py_ssize_t step, Py_ssize_t lanes, Lanes* copy
+) noexcept nogil:
+    if step == 1:
+        return first
+    copy_lanes(<real*>copy, 1, first, step, lanes)
+    return <real*>copy
 
 
 cdef inline void take_maxima(
@@ -127,33 +155,35 @@ cdef inline double divisor_at(Job* job, Py_ssize_t* window) noexcept nogil:
 
 
 cdef inline void take(
-    real* _, Job* job, Box* box, Totals* totals, Py_ssize_t* index, Operation operation
+    real* wanted, Job* job, Box* box, Totals* totals, Py_ssize_t* index, Operation operation
 ) noexcept nogil:
-    """Take one element of the source into the totals."""
+    """Take one element of the source into the totals. `wanted` has the result's keys."""
     cdef Py_ssize_t* shape = job.source_shape
     cdef Py_ssize_t element = (index[0] * shape[2] + index[1]) * shape[3] + index[2]
     cdef Py_ssize_t at = box.source + element * shape[4], lanes = box.lanes, lane
-    cdef real* values = <real*>job.values
-    cdef double* shares = <double*>job.values
-    cdef real* keys = <real*>job.source_keys
-    cdef real* wanted = <real*>job.result_keys
+    cdef Lanes values_copy, keys_copy
+    cdef real* values = NULL
+    cdef real* keys
+    cdef double* shares = <double*>job.values + at  # spreading has a source step of 1
     cdef real key, other
     cdef double divisor, term
     cdef bint matches
+    if operation not in (SHARES, SPREAD_SHARES):
+        values = side_by_side(<real*>job.values + at, box.source_step, lanes, &values_copy)
     if operation in (MAXIMUM, INTEGER_MAXIMUM):
-        take_maxima(values + at, totals, lanes, operation == INTEGER_MAXIMUM)
+        take_maxima(values, totals, lanes, operation == INTEGER_MAXIMUM)
     elif operation in (MEAN, SPREAD_MEAN):
         divisor = divisor_at(job, index) if operation == SPREAD_MEAN else 1
         for lane in range(lanes):
-            add_term(_, totals, lane, values[at + lane] / divisor)
+            add_term(values, totals, lane, values[lane] / divisor)
     else:
-        keys, wanted = keys + at, wanted + box.target
+        keys = side_by_side(<real*>job.source_keys + at, box.source_step, lanes, &keys_copy)
         for lane in range(lanes):
             key, other = keys[lane], wanted[lane]
             matches = (key == other) | ((key != key) & (other != other))
             if operation != SHARES:
-                term = shares[at + lane] if operation == SPREAD_SHARES else values[at + lane]
-                add_term(_, totals, lane, term if matches else 0)
+                term = shares[lane] if operation == SPREAD_SHARES else values[lane]
+                add_term(values, totals, lane, term if matches else 0)
             if operation != SPREAD_SHARES:
                 totals.ties[lane] += 1.0 if matches else 0.0
 
@@ -163,10 +193,17 @@ cdef inline void pool_box(real* _, Job* job, Box* box, Operation operation) noex
     cdef Span* spans = box.spans
     cdef Py_ssize_t[3] index
     cdef Py_ssize_t lanes = box.lanes, lane, i, j, k
+    cdef Lanes wanted_copy, result_copy
+    cdef real* wanted = NULL
     cdef real* result = <real*>job.result + box.target
     cdef double zero = -0.0 if spans[0].count and spans[1].count and spans[2].count else 0.0
     cdef double divisor = divisor_at(job, box.index) if operation == MEAN else 1
     cdef int64_t lowest = job.lowest
+    if box.target_step != 1:
+        result = <real*>&result_copy
+    if operation in (MEAN_AT_MAXIMA, SHARES, SPREAD_SHARES):
+        wanted = <real*>job.result_keys + box.target
+        wanted = side_by_side(wanted, box.target_step, lanes, &wanted_copy)
     if operation == MAXIMUM:
         lowest = wide_key(bits_of_double(-INFINITY))
     for lane in range(lanes):
@@ -182,7 +219,7 @@ cdef inline void pool_box(real* _, Job* job, Box* box, Operation operation) noex
             index[1] = spans[1].first + j * spans[1].step
             for k in range(spans[2].count):
                 index[2] = spans[2].first + k * spans[2].step
-                take(_, job, box, &totals, index, operation)
+                take(wanted, job, box, &totals, index, operation)
     for lane in range(lanes):
         if operation == INTEGER_MAXIMUM:
             (<int64_t*>result)[lane] = totals.wide[lane]
@@ -198,6 +235,8 @@ cdef inline void pool_box(real* _, Job* job, Box* box, Operation operation) noex
             result[lane] = <real>(total_of(_, &totals, lane) / max(totals.ties[lane], 1.0))
         else:
             result[lane] = <real>(total_of(_, &totals, lane) / divisor)
+    if box.target_step != 1:
+        copy_lanes(<real*>job.result + box.target, box.target_step, result, 1, lanes)
 
 
 cdef void pool_element(real* _, Job* job, Box* box) noexcept nogil:
@@ -224,6 +263,27 @@ cdef Span span_at(Job* job, int axis, Py_ssize_t index) noexcept nogil:
     return elements_of(job.axes + axis, index)
 
 
+cdef void count_alike(
+    Job* job, Py_ssize_t left, Py_ssize_t width, Span* spans, Py_ssize_t* alike, Box* box
+) noexcept nogil:
+    """For each column, how many run side by side from there: none, if an earlier one takes it."""
+    cdef Axis* axis = job.axes + 2
+    cdef bint spreads = job.operation >= SPREAD_SHARES, is_whole
+    cdef bint[SEGMENT] whole
+    cdef Py_ssize_t column, later
+    box.source_step = 1 if spreads or job.shape[4] > 1 else axis.stride
+    box.target_step = axis.stride if spreads and job.shape[4] == 1 else 1
+    for column in range(width - 1, -1, -1):
+        is_whole = are_whole(axis, spans[column] if spreads else Span(left + column, 1, 1))
+        whole[column], alike[column], later = is_whole, 1, column + box.target_step
+        if job.shape[4] == 1 and later < width and is_whole and whole[later]:
+            if (
+                spans[later].first == spans[column].first + box.source_step
+                and spans[later].count == spans[column].count
+            ):
+                alike[column], alike[later] = 1 + alike[later], 0
+
+
 cdef void pool_rows(Job* job, Py_ssize_t task, bint is_double) noexcept nogil:
     """A segment of each of some rows. The spans along the segment are the same in all of them."""
     cdef Py_ssize_t* shape = job.shape
@@ -233,20 +293,24 @@ cdef void pool_rows(Job* job, Py_ssize_t task, bint is_double) noexcept nogil:
     cdef Py_ssize_t width = min(job.segment, shape[3] - left), channels = shape[4]
     cdef Py_ssize_t row, column, group, channel, image
     cdef Span[SEGMENT] spans
+    cdef Py_ssize_t[SEGMENT] alike
     cdef Box box
     for column in range(width):
         spans[column] = span_at(job, 2, left + column)
+    count_alike(job, left, width, spans, alike, &box)
     for row in range(top, min(top + job.task_rows, shape[0] * shape[1] * shape[2])):
         box.index[0], box.index[1] = row // shape[2] % shape[1], row % shape[2]
         box.spans[0], box.spans[1] = span_at(job, 0, box.index[0]), span_at(job, 1, box.index[1])
         image = row // (shape[1] * shape[2]) * source[1] * source[2] * source[3] * channels
         for column in range(width):
+            if not alike[column]:
+                continue
             box.index[2], box.spans[2] = left + column, spans[column]
             for group in range(ceil_divide(channels, LANES)):
                 channel = group * LANES
                 box.source = image + channel
                 box.target = (row * shape[3] + left + column) * channels + channel
-                box.lanes = min(LANES, channels - channel)
+                box.lanes = min(LANES, channels - channel) * alike[column]
                 if is_double:
                     pool_element(<double*>NULL, job, &box)
                 else:
@@ -292,7 +356,7 @@ def pool(
         taps *= max(min(axis.taps, job.source_shape[1 + index]), 1)
     if not result.size:
         return
-    work = taps * (job.shape[4] * WORK_PER_TERM + WORK_PER_TAP)  # for each element
+    work = taps * (job.shape[4] * WORK_PER_TERM + WORK_PER_TAP)  # for each position
     job.segment = <Py_ssize_t>min(100 * WORK_PER_TASK / work + 1, <double>SEGMENT)
     job.segments = ceil_divide(job.shape[3], job.segment)
     job.task_rows = <Py_ssize_t>(10 * WORK_PER_TASK / (work * min(job.segment, job.shape[3]))) + 1

@@ -1,5 +1,6 @@
 """The kernels of the pools. Images in any other form are copied to the one that the loops take."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,16 +9,18 @@ import numpy as np
 
 from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
+from ...registry.shapes import pad_shape
 from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import as_dense, copy_into
 from ...runtime.cpu.levels import Target
 from ...runtime.kernels import Builds, Kernel
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.tensors import NUMPY_DTYPES, Array
-from .windows import Window, channels_last, image_in, pool_windows
+from .windows import Window, channels_first, image_in, pool_windows
 
-FEW_CHANNELS = 16
-"""With fewer than this, the images go side by side too."""
+# Vectors run along the channels, along the images too if those are few, or else along the rows.
+FEW_LANES = 16
+LONG_ROW = 100
 
 _SIGN = np.int64(-(2**63))
 
@@ -31,10 +34,18 @@ class Pooling:
         self.target, self.result_type = target, call.outputs.required(0).dtype
         unused = 3 - len(shape.sizes)
         axes = [Window(1, 1, 1, 1, 1, 0, 0)] * unused + pool_windows(shape.sizes, call.params)
-        order = channels_last(2 + len(shape.sizes), format)
-        self.merges = shape.channels < FEW_CHANNELS and shape.images > 1
-        self.order = (*order[1:-1], 0, order[-1]) if self.merges else order
-        self.padding = (1,) * unused
+        images, channels, *spatial = channels_first(2 + len(shape.sizes), format)
+        self.groups: tuple[list[int], ...]
+        """The axes that the loops take as images, as spatial ones, and as channels."""
+        if shape.images * shape.channels < FEW_LANES or (
+            format == "NCHW" and axes[-1].windows >= LONG_ROW
+        ):
+            self.groups = [images, channels], spatial, []
+        elif shape.channels < FEW_LANES:
+            self.groups = [], spatial, [images, channels]
+        else:
+            self.groups = [images], spatial, [channels]
+        self.order = [axis for group in self.groups for axis in group]
         self.loop = partial(
             target.load(f"{__package__}.pool_loops").pool,
             axes=axes,
@@ -44,10 +55,10 @@ class Pooling:
 
     def as_five_axes(self, dense: Array) -> Array:
         """The array as the loops see it."""
-        if self.merges:
-            *sizes, images, channels = dense.shape
-            return dense.reshape(1, *self.padding, *sizes, images * channels)
-        return dense.reshape(dense.shape[0], *self.padding, *dense.shape[1:])
+        start = len(self.groups[0])
+        end = start + len(self.groups[1])
+        sizes = pad_shape(dense.shape[start:end], 3)
+        return dense.reshape(math.prod(dense.shape[:start]), *sizes, math.prod(dense.shape[end:]))
 
     def run(self, method: Callable[..., None], dtype: str, inputs: Any, outputs: Any) -> None:
         """Call `method(self, *inputs, result)` on arrays in the loops' form."""

@@ -4,47 +4,82 @@ from cpython.pycapsule cimport PyCapsule_New
 from libc.stdint cimport uint64_t
 
 from .blocks cimport (
-    Encoding, Matrix, Mover, Panels, Product, Routines, add_t, convert_t, dot_t, multiply_t,
-    transpose_t,
+    DOT, DOTS, LANES, THIN, TILES, Encoding, Matrix, Mover, Panels, Product, Routines, add_t,
+    convert_t, strip_t, transpose_t,
 )
 from .items cimport number, read_run, write_run
 from .packing cimport move_block, transpose
-from .tiles cimport add_rows, dot, multiply
+from .thin cimport multiply_dot, multiply_dots, multiply_thin
+from .tiles cimport CHAINS, add_rows, multiply_strip, vector
 from .vectors cimport PANEL_VECTORS, VECTOR_BYTES, Doubles, Floats, Integers
 
 
-cdef inline void multiply_in_type(number* c, Product* product, bint lanes) noexcept nogil:
-    if number is float:
-        multiply(<Floats*>NULL, <char*>c, product, lanes, not lanes)
-    elif number is double:
-        multiply(<Doubles*>NULL, <char*>c, product, lanes, not lanes)
-    elif not lanes:
-        multiply(<Integers*>NULL, <char*>c, product, False, False)
+# Each strip is a function of its own, since the compiler spills registers in a larger one.
+cdef void eight_rows(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_strip(c, <char*>c, product, top, 8, max(PANEL_VECTORS // 2, 1), False)
 
 
-cdef void multiply_block(number* c, Product* product) noexcept nogil:
-    multiply_in_type(c, product, False)
+cdef void six_rows(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_strip(c, <char*>c, product, top, 6, PANEL_VECTORS, False)
 
 
-cdef void multiply_lanes(number* c, Product* product) noexcept nogil:
-    multiply_in_type(c, product, True)
+cdef void four_rows(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_strip(c, <char*>c, product, top, 4, PANEL_VECTORS, False)
+
+
+cdef void two_rows(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_strip(c, <char*>c, product, top, 2, CHAINS // 2, False)
+
+
+cdef void one_row(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_strip(c, <char*>c, product, top, 1, CHAINS, False)
+
+
+cdef void four_rows_of_lanes(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_strip(c, <char*>c, product, top, 4, PANEL_VECTORS, True)
+
+
+cdef void one_row_of_lanes(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_strip(c, <char*>c, product, top, 1, PANEL_VECTORS, True)
+
+
+cdef void four_thin_rows(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_thin(c, <char*>c, product, top, 4)
+
+
+cdef void one_thin_row(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_thin(c, <char*>c, product, top, 1)
+
+
+cdef void dots(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_dots(c, <char*>c, product)
+
+
+cdef void dot(vector* c, Product* product, Py_ssize_t top) noexcept nogil:
+    multiply_dot(c, <char*>c, product)
 
 
 cdef void add_block(
-    number* totals, Py_ssize_t* rows, Py_ssize_t count, Panels* terms, Py_ssize_t vectors
+    vector* totals, Py_ssize_t* rows, Py_ssize_t count, Panels* terms, Py_ssize_t size
 ) noexcept nogil:
-    if number is float:
-        add_rows(<Floats*>NULL, <char*>totals, rows, count, terms, vectors)
-    elif number is double:
-        add_rows(<Doubles*>NULL, <char*>totals, rows, count, terms, vectors)
-    else:
-        add_rows(<Integers*>NULL, <char*>totals, rows, count, terms, vectors)
+    add_rows(totals, <char*>totals, rows, count, terms, size)
 
 
-cdef void dot_rows(
-    number* total, char* a, Py_ssize_t a_stride, char* b, Py_ssize_t b_stride, Py_ssize_t depth
-) noexcept nogil:
-    dot(total, a, a_stride, b, b_stride, depth)
+cdef void list_strips(Routines* routines, vector* _) noexcept:
+    """Integers get only two heights, since each takes time to compile."""
+    routines.add = <add_t>add_block[vector]
+    routines.strips[TILES][4] = <strip_t>four_rows[vector]
+    routines.strips[TILES][1] = <strip_t>one_row[vector]
+    if vector is not Integers:
+        routines.strips[TILES][8] = <strip_t>eight_rows[vector]
+        routines.strips[TILES][6] = <strip_t>six_rows[vector]
+        routines.strips[TILES][2] = <strip_t>two_rows[vector]
+        routines.strips[LANES][4] = <strip_t>four_rows_of_lanes[vector]
+        routines.strips[LANES][1] = <strip_t>one_row_of_lanes[vector]
+        routines.strips[THIN][4] = <strip_t>four_thin_rows[vector]
+        routines.strips[THIN][1] = <strip_t>one_thin_row[vector]
+        routines.strips[DOTS][1] = <strip_t>dots[vector]
+        routines.strips[DOT][1] = <strip_t>dot[vector]
 
 
 cdef void read_items(
@@ -75,10 +110,6 @@ cdef object publish(Routines* routines, number* _):
     routines.itemsize = sizeof(number)
     routines.lanes = VECTOR_BYTES // sizeof(number)
     routines.panel = PANEL_VECTORS * routines.lanes
-    routines.multiply = <multiply_t>multiply_block[number]
-    routines.multiply_lanes = <multiply_t>multiply_lanes[number]
-    routines.add = <add_t>add_block[number]
-    routines.dot = <dot_t>dot_rows[number]
     routines.move = move
     routines.gatherer = Mover(sizeof(number), True, <convert_t>read_items[number], transposer)
     routines.scatterer = Mover(sizeof(number), False, <convert_t>write_items[number], transposer)
@@ -86,6 +117,9 @@ cdef object publish(Routines* routines, number* _):
 
 
 cdef Routines[3] table
+list_strips(table, <Floats*>NULL)
+list_strips(table + 1, <Doubles*>NULL)
+list_strips(table + 2, <Integers*>NULL)
 
 ROUTINES = {
     "float32": publish(table, <float*>NULL),

@@ -3,7 +3,7 @@
 from libc.stdlib cimport labs
 
 from ...runtime.cpu.passes cimport ceil_divide
-from .blocks cimport BRANCH, LEAF, Routines
+from .blocks cimport BRANCH, DOT, DOTS, FLOAT, LANES, LEAF, THIN, TILES, Routines
 from .walks cimport BATCH, COLUMNS, DEPTH, ROLES, ROWS, Operand, Walk, run_of, stride_of
 
 cdef enum:
@@ -18,6 +18,7 @@ cdef enum:
     PACKED_BYTES = 512 << 10  # of b, to stay in the L2 cache
     CACHED_BYTES = 32 << 10  # of b, to stay in the L1 cache wherever it lies
     FEW_ROWS = 12            # these do not repay packing b
+    THIN_ROWS = 5            # nor transposing it into memory
 
 # y = a @ b + bias. Vectors run along the columns, and the elements of a are broadcast.
 cdef struct Problem:
@@ -31,6 +32,7 @@ cdef struct Problem:
     bint constant[2]
 
 cdef struct Schedule:
+    int method
     Py_ssize_t batches  # the most that one task has, of each role
     Py_ssize_t rows
     Py_ssize_t columns
@@ -38,7 +40,6 @@ cdef struct Schedule:
     Py_ssize_t row_blocks
     Py_ssize_t column_blocks
     bint transposed     # a and b have changed places
-    bint is_dot
     bint packs_a
     bint a_by_rows      # packed a has dense rows, and else dense columns
     bint packs_b        # a block at a time
@@ -51,24 +52,35 @@ cdef inline Py_ssize_t round_up(Py_ssize_t size, Py_ssize_t unit) noexcept nogil
     return ceil_divide(size, unit) * unit
 
 
-cdef inline void transpose_problem(Problem* problem) noexcept nogil:
-    """Make it y.T = b.T @ a.T. A product of two commutes, so this gives the same bits."""
+cdef inline void swap_roles(Problem* problem, int first, int second) noexcept nogil:
     cdef Walk* walks
     cdef int index
-    problem.operands[A], problem.operands[B] = problem.operands[B], problem.operands[A]
-    problem.constant[A], problem.constant[B] = problem.constant[B], problem.constant[A]
-    problem.sizes[ROWS], problem.sizes[COLUMNS] = problem.sizes[COLUMNS], problem.sizes[ROWS]
+    problem.sizes[first], problem.sizes[second] = problem.sizes[second], problem.sizes[first]
     for index in range(problem.operand_count):
         walks = problem.operands[index].walks
-        walks[ROWS], walks[COLUMNS] = walks[COLUMNS], walks[ROWS]
+        walks[first], walks[second] = walks[second], walks[first]
+
+
+cdef inline void transpose_problem(Problem* problem) noexcept nogil:
+    """Make it y.T = b.T @ a.T. A product of two commutes, so this gives the same bits."""
+    problem.operands[A], problem.operands[B] = problem.operands[B], problem.operands[A]
+    problem.constant[A], problem.constant[B] = problem.constant[B], problem.constant[A]
+    swap_roles(problem, ROWS, COLUMNS)
+
+
+cdef inline bint is_dense(Operand* operand, int role) noexcept nogil:
+    cdef Walk* walk = &operand.walks[role]
+    return operand.encoding.plain and not walk.last and stride_of(walk) == operand.encoding.itemsize
 
 
 cdef inline bint has_dense_rows(Operand* operand) noexcept nogil:
-    cdef Walk* columns = &operand.walks[COLUMNS]
-    return (
-        operand.encoding.plain and not columns.last
-        and stride_of(columns) == operand.encoding.itemsize
-    )
+    cdef bint has_one_column = run_of(&operand.walks[COLUMNS]) == 1
+    return is_dense(operand, COLUMNS) or operand.encoding.plain and has_one_column
+
+
+cdef inline bint has_dense_terms(Operand* operand) noexcept nogil:
+    """Whether they are floats that lie side by side."""
+    return is_dense(operand, DEPTH) and operand.encoding.kind == FLOAT
 
 
 cdef inline bint has_even_terms(Operand* operand) noexcept nogil:
@@ -114,52 +126,108 @@ cdef inline bint is_worth_keeping(Problem* problem) noexcept nogil:
     return True
 
 
-cdef inline void choose_packing(Schedule* schedule, Problem* problem) noexcept nogil:
+cdef inline bint is_cached(Operand* operand, double depth) noexcept nogil:
+    return depth * labs(stride_of(&operand.walks[DEPTH])) <= CACHED_BYTES
+
+
+cdef inline void choose_method(Schedule* schedule, Problem* problem) noexcept nogil:
     cdef Operand* a = &problem.operands[A]
     cdef Operand* b = &problem.operands[B]
-    cdef Operand* y = &problem.operands[Y]
-    cdef Py_ssize_t lanes = problem.routines.lanes, itemsize = problem.routines.itemsize
-    cdef double rows = problem.sizes[ROWS], depth = problem.sizes[DEPTH]
-    cdef Py_ssize_t columns = problem.sizes[COLUMNS]
-    cdef double vectors = ceil_divide(columns, lanes), cycles, by_rows, by_terms, passes
-    cdef bint is_cached = depth * labs(stride_of(&b.walks[DEPTH])) <= CACHED_BYTES
-    schedule.is_dot = rows == columns == 1 and depth and has_even_terms(a) and has_even_terms(b)
-    schedule.packs_a = not problem.lanes and (
-        not a.encoding.plain
-        or has_scattered_terms(a) and depth * labs(stride_of(&a.walks[DEPTH])) > CACHED_BYTES
-    )
+    cdef Py_ssize_t rows = problem.sizes[ROWS], depth = problem.sizes[DEPTH]
+    cdef bint is_few = rows <= FEW_ROWS
+    schedule.method = LANES if problem.lanes else TILES
     schedule.keeps_b = is_worth_keeping(problem)
     schedule.packs_b = not schedule.keeps_b and not (
-        has_dense_rows(b) and has_even_terms(b) and (rows <= FEW_ROWS or is_cached)
+        has_dense_rows(b) and has_even_terms(b) and (is_few or is_cached(b, depth))
     )
-    schedule.sums_in_y = has_dense_rows(y) and depth <= BRANCH and not problem.has_epilogue
-    cycles = depth * max(rows * vectors / 2, 4.0) + 2 * rows * vectors + 50
+    if schedule.packs_b and rows <= THIN_ROWS and has_dense_terms(b) and not problem.lanes:
+        schedule.method, schedule.packs_b = THIN, False
+    schedule.packs_a = not problem.lanes and (
+        not a.encoding.plain or has_scattered_terms(a) and not is_cached(a, depth)
+    )
+
+
+cdef inline double estimate_cycles(Schedule* schedule, Problem* problem) noexcept nogil:
+    """For one batch. This also chooses how to pack a."""
+    cdef Operand* a = &problem.operands[A]
+    cdef Operand* y = &problem.operands[Y]
+    cdef Py_ssize_t lanes = problem.routines.lanes, columns = problem.sizes[COLUMNS]
+    cdef double rows = problem.sizes[ROWS], depth = problem.sizes[DEPTH]
+    cdef double vectors = ceil_divide(columns, lanes), by_rows, by_terms, passes, packing
+    cdef double cycles = depth * max(rows * max(vectors / 2, 0.6), 4.0) + 2 * rows * vectors + 50
+    if schedule.method == THIN:
+        cycles = (depth + lanes) * vectors * 5 * (rows // 4 + rows % 4) + 50
     if schedule.packs_a:
         by_rows = moving_cycles(a, ROWS, DEPTH, lanes)
         by_terms = moving_cycles(a, DEPTH, ROWS, lanes)
         schedule.a_by_rows = by_rows <= by_terms
-        passes = ceil_divide(columns * itemsize, ROW_BYTES)
+        passes = ceil_divide(columns * problem.routines.itemsize, ROW_BYTES)
         cycles += rows * depth / lanes * min(by_rows, by_terms) * passes
     if schedule.packs_b:
-        cycles += depth * vectors * moving_cycles(b, DEPTH, COLUMNS, lanes) * (1 + rows / MOST_ROWS)
-    if not has_dense_rows(y) or columns % lanes:
-        cycles += rows * vectors * moving_cycles(y, ROWS, COLUMNS, lanes)
-    schedule.cycles = problem.sizes[BATCH] * (depth + 20 if schedule.is_dot else cycles)
+        packing = moving_cycles(&problem.operands[B], DEPTH, COLUMNS, lanes)
+        cycles += depth * vectors * packing * (1 + rows / MOST_ROWS) + 50
+    if not has_dense_rows(y):
+        cycles += rows * vectors * moving_cycles(y, ROWS, COLUMNS, lanes) + 50
+    return cycles
 
 
-cdef inline void orient(Schedule* schedule, Problem* problem) noexcept nogil:
+cdef inline bint is_dots(Problem* problem) noexcept nogil:
+    return (
+        problem.sizes[ROWS] == problem.sizes[COLUMNS] == 1
+        and has_dense_terms(&problem.operands[A])
+        and has_dense_terms(&problem.operands[B])
+    )
+
+
+cdef inline void choose_dots(Schedule* schedule, Problem* problem) noexcept nogil:
+    """The lanes hold the batches, unless there are more leaves in each than batches."""
+    cdef double terms = <double>problem.sizes[BATCH] * problem.sizes[DEPTH]
+    schedule.method, schedule.cycles = DOT, terms / 2 + 300.0 * problem.sizes[BATCH]
+    schedule.packs_a = schedule.packs_b = schedule.keeps_b = False
+    if min(problem.sizes[BATCH], problem.routines.lanes) * LEAF > problem.sizes[DEPTH]:
+        schedule.method, schedule.cycles = DOTS, terms / 2 + 5.0 * problem.sizes[BATCH]
+        swap_roles(problem, BATCH, COLUMNS)
+
+
+cdef inline void choose_tiles(Schedule* schedule, Problem* problem) noexcept nogil:
     """Transpose the problem if that looks quicker."""
     cdef Schedule other
-    choose_packing(schedule, problem)
-    schedule.transposed, other.transposed = False, True
+    choose_method(schedule, problem)
+    schedule.cycles = problem.sizes[BATCH] * estimate_cycles(schedule, problem)
     if problem.lanes:
         return
     transpose_problem(problem)
-    choose_packing(&other, problem)
+    choose_method(&other, problem)
+    other.cycles, other.transposed = problem.sizes[BATCH] * estimate_cycles(&other, problem), True
     if other.cycles < 0.95 * schedule.cycles:
         schedule[0] = other
     else:
         transpose_problem(problem)
+
+
+cdef inline void orient(Schedule* schedule, Problem* problem) noexcept nogil:
+    """Choose the method, and the axes that the vectors run along."""
+    schedule.transposed = False
+    if is_dots(problem):
+        choose_dots(schedule, problem)
+    else:
+        choose_tiles(schedule, problem)
+    schedule.sums_in_y = (
+        has_dense_rows(&problem.operands[Y]) and problem.sizes[DEPTH] <= BRANCH
+        and not problem.has_epilogue
+    )
+
+
+cdef inline bint needs_no_copies(Schedule* schedule, Problem* problem) noexcept nogil:
+    """Whether each batch of a block is one call of the method, a fixed step after the last."""
+    cdef int index
+    for index in range(Y + 1):
+        if problem.operands[index].walks[BATCH].last:
+            return False
+    return (
+        schedule.sums_in_y and schedule.rows <= STRIP and problem.sizes[DEPTH] <= schedule.chunk
+        and not (schedule.packs_a or schedule.packs_b or schedule.keeps_b or problem.has_bias)
+    )
 
 
 cdef inline void cut_blocks(Schedule* schedule, Problem* problem, Py_ssize_t tasks) noexcept nogil:
@@ -169,7 +237,7 @@ cdef inline void cut_blocks(Schedule* schedule, Problem* problem, Py_ssize_t tas
     cdef Py_ssize_t panel = problem.routines.panel, itemsize = problem.routines.itemsize
     cdef bint streams = rows <= FEW_ROWS and not (schedule.packs_b or problem.has_epilogue)
     cdef Py_ssize_t across = ceil_divide(columns * itemsize, ROW_BYTES * (16 if streams else 1))
-    cdef Py_ssize_t down = ceil_divide(rows, MOST_ROWS)
+    cdef Py_ssize_t down = ceil_divide(rows, MOST_ROWS), chunks
     cdef Py_ssize_t wanted = ceil_divide(tasks, batches * ceil_divide(depth, BRANCH))
     if across * down < wanted:
         # Cutting across repeats no packing of b.
@@ -182,7 +250,8 @@ cdef inline void cut_blocks(Schedule* schedule, Problem* problem, Py_ssize_t tas
     schedule.row_blocks = ceil_divide(rows, schedule.rows)
     schedule.column_blocks = ceil_divide(columns, schedule.columns)
     schedule.batches = ceil_divide(batches, tasks) if down == across == 1 and depth <= BRANCH else 1
-    schedule.chunk = max(depth, 1) if depth <= LEAF else round_up(
-        ceil_divide(min(depth, BRANCH), ceil_divide(min(depth, BRANCH), PACKED_BYTES // ROW_BYTES)),
-        LEAF,
-    )
+    depth = min(depth, BRANCH)
+    chunks = ceil_divide(depth, BRANCH if schedule.method >= THIN else PACKED_BYTES // ROW_BYTES)
+    if streams and schedule.method == TILES and not schedule.keeps_b:
+        chunks = ceil_divide(depth, LEAF)
+    schedule.chunk = round_up(ceil_divide(depth, chunks), LEAF) if chunks > 1 else max(depth, 1)

@@ -1,9 +1,9 @@
 """One block of a contraction: pack, multiply, add the bias, and write."""
 
 from ...runtime.cpu.passes cimport ceil_divide
-from .blocks cimport Panels, Product, Routines
+from .blocks cimport DOTS, TALLEST, THIN, Panels, Product, Routines, strip_t
 from .epilogues cimport run_epilogue
-from .schedule cimport A, B, BIAS, STRIP, Y, Problem, Schedule, round_up
+from .schedule cimport A, B, BIAS, STRIP, Y, Problem, Schedule, needs_no_copies, round_up
 from .walks cimport BATCH, COLUMNS, DEPTH, ROWS, stands_still, stride_of
 from .workspaces cimport (
     UNCUT, Block, Job, Workspace, corner_of, gather, next_part, offsets_of, scatter,
@@ -34,29 +34,30 @@ cdef inline Panels kept_panels(Job* job, Block* block) noexcept nogil:
     return panels
 
 
-cdef inline bint is_ragged(Routines* routines, Block* block) noexcept nogil:
-    return block.count[COLUMNS] & (routines.lanes - 1) != 0
-
-
-cdef inline Panels fetch_b(Workspace* space, Block* block) noexcept nogil:
+cdef inline void fetch_b(Workspace* space, Block* block, Product* product) noexcept nogil:
     cdef Job* job = space.job
     cdef Routines* routines = job.problem.routines
     cdef Py_ssize_t pitch = stride_of(&job.problem.operands[B].walks[DEPTH])
     cdef Py_ssize_t width = routines.panel * routines.itemsize
-    cdef Panels panels
     if job.schedule.keeps_b:
-        return kept_panels(job, block)
-    if job.schedule.packs_b or is_ragged(routines, block):
-        panels = panels_at(routines, space.packed_b, block.count[DEPTH], block.count[COLUMNS])
-        gather(space, &panels, B, DEPTH, COLUMNS, block)
-        return panels
-    return Panels(
-        corner_of(space, B, COLUMNS, block) + block.first[DEPTH] * pitch, pitch, width, width
-    )
+        product.b = kept_panels(job, block)
+    elif job.schedule.packs_b:
+        product.b = panels_at(routines, space.packed_b, block.count[DEPTH], block.count[COLUMNS])
+        gather(space, &product.b, B, DEPTH, COLUMNS, block)
+    elif job.schedule.method >= THIN:
+        product.b.data = corner_of(space, B, DEPTH, block)
+        product.b_columns = offsets_of(space, B, COLUMNS, block).bytes
+    else:
+        product.b = Panels(corner_of(space, B, COLUMNS, block), pitch, width, width)
+        product.b.data += block.first[DEPTH] * pitch
 
 
 cdef inline void fetch_a(Workspace* space, Block* strip, Product* product) noexcept nogil:
     cdef Schedule* schedule = &space.job.schedule
+    if schedule.method >= DOTS:
+        product.a = corner_of(space, A, DEPTH, strip)
+        product.a_rows = offsets_of(space, A, COLUMNS, strip).bytes
+        return
     if not schedule.packs_a:
         product.a = corner_of(space, A, COLUMNS, strip)
         product.a_rows = offsets_of(space, A, ROWS, strip).bytes
@@ -74,9 +75,9 @@ cdef inline void add_bias(
     Workspace* space, Block* strip, char* sums, Py_ssize_t* rows
 ) noexcept nogil:
     cdef Routines* routines = space.job.problem.routines
-    cdef Py_ssize_t vectors = ceil_divide(strip.count[COLUMNS], routines.lanes)
+    cdef Py_ssize_t size = strip.count[COLUMNS] * routines.itemsize
     gather(space, &space.bias, BIAS, ROWS, COLUMNS, strip)
-    routines.add(sums, rows, strip.count[ROWS], &space.bias, vectors)
+    routines.add(sums, rows, strip.count[ROWS], &space.bias, size)
 
 
 cdef inline void write_strip(Workspace* space, Block* strip, char* sums) noexcept nogil:
@@ -98,18 +99,42 @@ cdef inline void finish_block(Workspace* space, Block* block, char* sums) noexce
         sums += STRIP * space.sums.pitch
 
 
+cdef inline void start_product(
+    Product* product, Routines* routines, Block* block, bint in_y
+) noexcept nogil:
+    product.vectors = ceil_divide(block.count[COLUMNS], routines.lanes)
+    product.size = block.count[COLUMNS] * routines.itemsize
+    product.c_size = product.size if in_y else product.vectors * routines.lanes * routines.itemsize
+    product.bias, product.fresh = NULL, True
+
+
+cdef inline void multiply(Job* job, char* c, Product* product) noexcept nogil:
+    """In strips that are as tall as they can be, but that 4 and 4 rows beat 6 and 2."""
+    cdef Routines* routines = job.problem.routines
+    cdef strip_t* strips = routines.strips[job.schedule.method]
+    cdef bint is_narrow = 2 * product.vectors * routines.lanes <= routines.panel
+    cdef Py_ssize_t top = 0, rest, rows
+    while top < product.rows:
+        rest = product.rows - top
+        rows = min(rest, TALLEST if is_narrow else 4 if rest == 8 else 6)
+        while not strips[rows]:
+            rows -= 1
+        strips[rows](c, product, top)
+        top += rows
+
+
 cdef inline void sum_block(Workspace* space, Block* block, char* branch) noexcept nogil:
     """Sum at most a branch of terms into `branch`. If that is NULL, they are all, and go to y."""
     cdef Problem* problem = &space.job.problem
     cdef Schedule* schedule = &space.job.schedule
     cdef Routines* routines = problem.routines
-    cdef bint in_y = not branch and schedule.sums_in_y and not is_ragged(routines, block)
+    cdef bint in_y = not branch and schedule.sums_in_y
     cdef bint has_bias = not branch and problem.has_bias, is_last = False
     cdef bint has_bias_row = has_bias and stands_still(&problem.operands[BIAS].walks[ROWS])
     cdef Block part = block[0]
     cdef Product product
     cdef char* sums
-    product.vectors = ceil_divide(block.count[COLUMNS], routines.lanes)
+    start_product(&product, routines, block, in_y)
     if has_bias_row:
         part.count[ROWS] = 1
         gather(space, &space.bias, BIAS, ROWS, COLUMNS, &part)
@@ -119,7 +144,7 @@ cdef inline void sum_block(Workspace* space, Block* block, char* branch) noexcep
         product.depth, product.fresh = part.count[DEPTH], part.first[DEPTH] == block.first[DEPTH]
         is_last = part.first[DEPTH] + product.depth == block.first[DEPTH] + block.count[DEPTH]
         product.bias = space.bias.data if is_last and has_bias_row else NULL
-        product.b = fetch_b(space, &part)
+        fetch_b(space, &part, &product)
         sums, product.c_rows = branch if branch else space.sums.data, space.sum_rows
         part.first[ROWS], part.count[ROWS] = block.first[ROWS], 0
         while next_part(&part, block, ROWS, STRIP):
@@ -128,7 +153,7 @@ cdef inline void sum_block(Workspace* space, Block* block, char* branch) noexcep
             if in_y:
                 sums = corner_of(space, Y, COLUMNS, &part)
                 product.c_rows = offsets_of(space, Y, ROWS, &part).bytes
-            (routines.multiply_lanes if problem.lanes else routines.multiply)(sums, &product)
+            multiply(space.job, sums, &product)
             if is_last and has_bias and not has_bias_row:
                 add_bias(space, &part, sums, product.c_rows)
             if is_last and not branch and not in_y:
@@ -137,32 +162,28 @@ cdef inline void sum_block(Workspace* space, Block* block, char* branch) noexcep
                 sums += STRIP * space.sums.pitch
 
 
-cdef inline void sum_dot(Workspace* space, Block* block, char* sums) noexcept nogil:
+cdef inline void sum_in_place(Workspace* space, Block* block) noexcept nogil:
+    """A batch of small products that need no copies. Setting up each would take the longest."""
     cdef Problem* problem = &space.job.problem
-    problem.routines.dot(
-        sums,
-        corner_of(space, A, DEPTH, block), stride_of(&problem.operands[A].walks[DEPTH]),
-        corner_of(space, B, DEPTH, block), stride_of(&problem.operands[B].walks[DEPTH]),
-        block.count[DEPTH],
-    )
+    cdef char* c = corner_of(space, Y, COLUMNS, block)
+    cdef Product product
+    start_product(&product, problem.routines, block, True)
+    product.rows, product.depth = block.count[ROWS], block.count[DEPTH]
+    product.c_rows = offsets_of(space, Y, ROWS, block).bytes
+    fetch_a(space, block, &product)
+    fetch_b(space, block, &product)
+    for _ in range(block.count[BATCH]):
+        multiply(space.job, c, &product)
+        product.a += stride_of(&problem.operands[A].walks[BATCH])
+        product.b.data += stride_of(&problem.operands[B].walks[BATCH])
+        c += stride_of(&problem.operands[Y].walks[BATCH])
 
 
-cdef inline void run_block(Workspace* space, Block* block, char* branch) noexcept nogil:
-    """As `sum_block`. A last panel that ends within a vector may go by itself, through scratch."""
-    cdef Schedule* schedule = &space.job.schedule
-    cdef Routines* routines = space.job.problem.routines
-    cdef Py_ssize_t whole = block.count[COLUMNS] & -routines.panel
-    cdef bint reads_b = not (schedule.packs_b or schedule.keeps_b)
-    cdef Block part = block[0]
-    if schedule.is_dot:
-        sum_dot(space, block, branch if branch else space.sums.data)
-        if not branch:
-            finish_block(space, block, space.sums.data)
+cdef inline void sum_batches(Workspace* space, Block* block) noexcept nogil:
+    """Write a block of y, in each of its batches."""
+    if needs_no_copies(&space.job.schedule, &space.job.problem):
+        sum_in_place(space, block)
         return
-    if whole and is_ragged(routines, block):
-        if reads_b or schedule.sums_in_y and not schedule.packs_a:
-            part.count[COLUMNS] = whole
-            sum_block(space, &part, branch)
-            next_part(&part, block, COLUMNS, routines.panel)
-            branch = branch + whole * routines.itemsize if branch else NULL
-    sum_block(space, &part, branch)
+    for _ in range(block.count[BATCH]):
+        sum_block(space, block, NULL)
+        block.first[BATCH] += 1

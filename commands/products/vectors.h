@@ -43,14 +43,17 @@ static inline nnc_integers nnc_fma_integers(nnc_integers a, nnc_integers b, nnc_
     return a * b + c;
 }
 
-/* nnc_load_part and nnc_store_part touch only `size` bytes, a multiple of 4; the rest load as 0.
- * nnc_zip interleaves two vectors by items of `size` bytes, 4 or 8, into `pair`. */
+/* These touch only `size` bytes, a multiple of 4. The other lanes load as 0. */
+#define nnc_load_part(v, from, size) (*(v) = (__typeof__(*(v)))nnc_read_part(from, size))
+#define nnc_store_part(to, v, size) nnc_write_part(to, (nnc_integers)*(v), size)
+
+/* nnc_zip interleaves two vectors by items of `size` bytes, 4 or 8, into `pair`. */
 #if defined(__AVX512F__)
 #define nnc_fma_floats _mm512_fmadd_ps
 #define nnc_fma_doubles _mm512_fmadd_pd
 #define nnc_part(size) ((__mmask16)((1u << (size) / 4) - 1))
-#define nnc_load_part(from, size) ((nnc_integers)_mm512_maskz_loadu_epi32(nnc_part(size), from))
-#define nnc_store_part(to, v, size) _mm512_mask_storeu_epi32(to, nnc_part(size), (__m512i)(v))
+#define nnc_read_part(from, size) ((nnc_integers)_mm512_maskz_loadu_epi32(nnc_part(size), from))
+#define nnc_write_part(to, v, size) _mm512_mask_storeu_epi32(to, nnc_part(size), (__m512i)(v))
 
 static inline void nnc_zip(nnc_integers *pair, nnc_integers a, nnc_integers b, size_t size) {
     __m512i low = size == 4
@@ -65,9 +68,14 @@ static inline void nnc_zip(nnc_integers *pair, nnc_integers a, nnc_integers b, s
 #define nnc_fma_doubles _mm256_fmadd_pd
 #define nnc_part(size) \
     _mm256_cmpgt_epi32(_mm256_set1_epi32((int)(size)), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28))
-#define nnc_load_part(from, size) \
+#define nnc_read_part(from, size) \
     ((nnc_integers)_mm256_maskload_epi32((const int *)(from), nnc_part(size)))
-#define nnc_store_part(to, v, size) _mm256_maskstore_epi32((int *)(to), nnc_part(size), (__m256i)(v))
+
+/* Masked stores are slow on some processors. */
+static inline void nnc_write_part(void *to, nnc_integers v, size_t size) {
+    if (size == sizeof v) memcpy(to, &v, sizeof v);
+    else _mm256_maskstore_epi32((int *)to, nnc_part(size), (__m256i)v);
+}
 
 static inline void nnc_zip(nnc_integers *pair, nnc_integers a, nnc_integers b, size_t size) {
     __m256i x = (__m256i)a, y = (__m256i)b;
@@ -87,13 +95,16 @@ static inline nnc_doubles nnc_fma_doubles(nnc_doubles a, nnc_doubles b, nnc_doub
     return c;
 }
 
-static inline nnc_integers nnc_load_part(const void *from, size_t size) {
-    nnc_integers v = {0};
-    memcpy(&v, from, size);
-    return v;
+static inline nnc_integers nnc_read_part(const void *from, size_t size) {
+    nnc_integers whole, part = {0};
+    if (size == sizeof whole) return memcpy(&whole, from, sizeof whole), whole;
+    return memcpy(&part, from, size), part;
 }
 
-static inline void nnc_store_part(void *to, nnc_integers v, size_t size) { memcpy(to, &v, size); }
+static inline void nnc_write_part(void *to, nnc_integers v, size_t size) {
+    if (size == sizeof v) memcpy(to, &v, sizeof v);
+    else memcpy(to, &v, size);
+}
 
 static inline void nnc_zip(nnc_integers *pair, nnc_integers a, nnc_integers b, size_t size) {
     for (size_t at = 0; at < NNC_VECTOR_BYTES; at += size) {

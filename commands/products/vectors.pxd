@@ -17,6 +17,6 @@ cdef extern from "vectors.h" nogil:
     void broadcast "nnc_broadcast"(void* vector, const char* source)
     void add_to "nnc_add_to"(void* total, void* term)
     void multiply_add "nnc_multiply_add"(void* total, void* first, void* second)
-    Integers load_part "nnc_load_part"(const char* source, size_t size)
-    void store_part "nnc_store_part"(char* target, Integers vector, size_t size)
+    void load_part "nnc_load_part"(void* vector, const char* source, size_t size)
+    void store_part "nnc_store_part"(char* target, void* vector, size_t size)
     void zip_items "nnc_zip"(Integers* pair, Integers first, Integers second, size_t size)

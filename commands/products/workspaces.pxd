@@ -2,7 +2,7 @@
 
 from ...runtime.cpu.passes cimport Code, Operand as Port, Workspace as Registers
 from ...runtime.cpu.passes cimport lay_out_workspace, whole_lines, workspace_head
-from .blocks cimport Matrix, Mover, Offsets, Panels, Routines
+from .blocks cimport BRANCH, Matrix, Mover, Offsets, Panels, Routines
 from .schedule cimport B, MOST_OPERANDS, STRIP, Problem, Schedule, round_up
 from .walks cimport BATCH, COLUMNS, DEPTH, ROLES, ROWS, Operand, find_offsets, offset_of
 
@@ -69,7 +69,7 @@ cdef inline Py_ssize_t lay_out(Job* job, Workspace* space, char* memory) noexcep
     cdef Routines* routines = job.problem.routines
     cdef Py_ssize_t itemsize = routines.itemsize, chunk = schedule.chunk
     cdef Py_ssize_t strip = min(schedule.rows, STRIP), pitch = schedule.columns * itemsize
-    cdef Py_ssize_t used = whole_lines(sizeof(Workspace)), b_columns, a_pitch, tile
+    cdef Py_ssize_t used = whole_lines(sizeof(Workspace)), b_columns, a_pitch, tile, rows
     cdef Code* code
     cdef char* registers
     cdef Py_ssize_t[ROLES] most
@@ -93,10 +93,9 @@ cdef inline Py_ssize_t lay_out(Job* job, Workspace* space, char* memory) noexcep
         space.packed_a = Panels(take(memory, &used, chunk * a_pitch), a_pitch, UNCUT, 0)
         space.a_rows = take_table(memory, &used, strip, itemsize)
         space.a_columns = take_table(memory, &used, chunk, a_pitch)
-    b_columns = min(schedule.columns, routines.panel)
     if schedule.packs_b:
-        b_columns = round_up(schedule.columns, b_columns)
-    space.packed_b = take(memory, &used, chunk * b_columns * itemsize)
+        b_columns = round_up(schedule.columns, min(schedule.columns, routines.panel))
+        space.packed_b = take(memory, &used, chunk * b_columns * itemsize)
     space.sum_rows = take_table(memory, &used, strip, pitch)
     space.bias = Panels(take(memory, &used, strip * pitch * job.problem.has_bias), pitch, UNCUT, 0)
     if job.epilogue:
@@ -104,9 +103,10 @@ cdef inline Py_ssize_t lay_out(Job* job, Workspace* space, char* memory) noexcep
         tile = whole_lines(min(strip, TILE_ROWS) * schedule.columns * code.widest_item)
         registers = take(memory, &used, workspace_head(code) + code.registers * tile)
         space.registers = lay_out_workspace(code, registers, tile) if memory else NULL
-    if job.problem.sizes[DEPTH] > chunk:
-        strip = schedule.rows
-    space.sums = Panels(take(memory, &used, strip * pitch), pitch, UNCUT, 0)
+    # The sums of a whole block must wait for its next chunk. Those of branches lie elsewhere.
+    rows = schedule.rows if chunk < job.problem.sizes[DEPTH] <= BRANCH else strip
+    rows = 0 if schedule.sums_in_y else rows
+    space.sums = Panels(take(memory, &used, rows * pitch), pitch, UNCUT, 0)
     return used
 
 

@@ -42,6 +42,8 @@ SHAPES = [
     (1000, 9, 3),
     (1970, 3, 40),
     (7, 8300, 35),
+    (37, 4300, 5),
+    (1, 77, 1),
 ]
 
 
@@ -135,6 +137,21 @@ def test_the_bias_is_added_last(shape):
     full = np.random.default_rng(0).standard_normal(product.shape, np.float32)
     for bias in (full, full[0], full[:, :1], full[0, 0], 0.1):
         assert_same_bits(nnc.gemm(a, w, bias), product + bias)
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 1, 5), (37, 1, 300), (2, 1, 9000), (40, 1, 4200), (50, 5, 7)], ids=str
+)
+def test_a_batch_of_small_products_has_the_bits_of_each(shape):
+    batches, size, depth = shape
+    rng = np.random.default_rng(shape)
+    a, w = (
+        rng.standard_normal(s, np.float32) for s in [(batches, size, depth), (batches, depth, size)]
+    )
+    expected = nnc.gemm(np.tile(a, (1, 16, 1)), np.tile(w, 16))[:, :size, :size]
+    for level in supported_levels():
+        assert_same_bits(run_at(level, a, w, np.empty_like(expected)), expected)
+    assert_same_bits(nnc.gemm(a, w, a[..., :1]), expected + a[..., :1])
 
 
 def test_a_row_does_not_depend_on_the_other_rows():
