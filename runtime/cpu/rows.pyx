@@ -22,7 +22,7 @@ from ..runners cimport Runner, items_of
 cnp.import_array()
 
 cdef enum:
-    BLOCK = 8192            # the elements that pass through all the phases together
+    BLOCK = 16384           # the elements that pass through all the phases together
     TILE_BYTES = 24 << 10   # all of a phase's registers, to stay in the L1 cache
     LONG_ROW = 192          # from here, a tile of one row beats copying operands to make a longer
     WIDEST_ITEM = 8
