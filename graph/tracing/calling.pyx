@@ -50,14 +50,14 @@ cdef class Pattern:
     """A node of a tree of arguments or results, whose leaves have places among the registers."""
 
     cdef Form form
-    cdef object structure, kind, leaf, key_of
+    cdef object structure, kind, key_of, static_key
     cdef tuple children, keys
     cdef Py_ssize_t place
     cdef int rank, type_number
     cdef Py_ssize_t shape[64]
 
     def __init__(self, structure, places, leaves=None):
-        """`places` and `leaves` are iterators. A leaf is (its type, an array or a key, key_of)."""
+        """`places` and `leaves` are iterators. Results have no `leaves`; see jit._Leaf."""
         cdef int axis
         self.structure, self.kind, self.keys = structure, structure.kind, structure.keys
         self.children = tuple([Pattern(child, places, leaves) for child in structure.children])
@@ -70,7 +70,7 @@ cdef class Pattern:
         if leaves is not None:
             self.kind, leaf, self.key_of = next(leaves)
             if self.key_of is not None:
-                self.form, self.leaf = STATIC, leaf
+                self.form, self.static_key = STATIC, self.key_of(leaf)
             elif cnp.PyArray_Check(leaf):
                 self.form, self.rank, self.type_number = ARRAY, leaf.ndim, leaf.dtype.num
                 for axis in range(self.rank):
@@ -92,7 +92,7 @@ cdef class Pattern:
         if self.form == MAPPING:
             return self.match_items(value, registers)
         if self.form == STATIC:
-            return value is registers[self.place] or self.key_of(value) == self.leaf
+            return value is registers[self.place] or self.key_of(value) == self.static_key
         if self.form == ARRAY:
             if isinstance(value, cnp.generic):
                 value = cnp.PyArray_FROM_O(value)

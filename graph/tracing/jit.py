@@ -1,10 +1,10 @@
 """`jit`: trace a function once for each kind of call, and run the compiled program after that."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ...registry.errors import ArgumentError
 from ..constants import exact_key
 from ..derivatives import users_functions
 from ..symbols import Symbol
-from .calling import Caller, Specialization
+from .calling import Caller, Plan, Specialization
 from .numbers import TracedNumber
 from .numpy_api.operands import is_traced
 from .planning import plan_of
@@ -21,6 +21,7 @@ from .reach import Reach
 from .scope import MixedGraphsError, tracing
 from .trace import PLAIN_VALUES, Trace, as_array, graph_of, run_traced, users_graph
 from .trees import Structure, flatten, map_leaves, unflatten
+from .watching import Watch
 from .wrapping import Transformed, positions_of
 
 _MOST_KINDS = 256
@@ -52,6 +53,37 @@ def jit(
     if function is None:
         return partial(jit, static_argnums=numbers, static_argnames=names, stabilize=stabilize)
     return Jitted(function, numbers, names, stabilize)
+
+
+class _Leaf(NamedTuple):
+    """A leaf of a call's arguments."""
+
+    kind: type
+    """Its type as it was given."""
+    value: Any
+    """A tensor is a plain array here."""
+    key_of: Callable[[Any], Hashable] | None
+    """What tells the values of a static leaf apart."""
+
+    @classmethod
+    def of(cls, given: Any, key_of: Any) -> "_Leaf":
+        is_kept = key_of or type(given) in (int, float) or is_traced(given)
+        return cls(type(given), given if is_kept else as_array(given, "an argument"), key_of)
+
+    @property
+    def is_array(self) -> bool:
+        return not self.key_of and isinstance(self.value, np.ndarray)
+
+    @property
+    def key(self) -> Hashable:
+        if self.key_of:
+            return self.kind, self.key_of(self.value)
+        return (self.kind, self.value.shape, self.value.dtype) if self.is_array else self.kind
+
+    def stand_in(self, trace: Trace, position: int) -> Any:
+        if self.is_array:
+            return trace.array_input(self.value)
+        return self.value if self.key_of else TracedNumber.argument(trace, position, self.value)
 
 
 class Jitted(Transformed, Caller):
@@ -89,19 +121,11 @@ class Jitted(Transformed, Caller):
 
     def _call_in_general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given, structure = flatten((args, kwargs))
-        keys_of = self._keys_of_static_leaves(args, kwargs)
+        leaves = list(map(_Leaf.of, given, self._static_keys(args, kwargs)))
         graph = graph_of(given)
         if graph is not None:
-            return self._inline(graph, given, structure, keys_of)
-        leaves = [
-            leaf if key_of or type(leaf) in (int, float) else as_array(leaf, "an argument")
-            for leaf, key_of in zip(given, keys_of, strict=True)
-        ]
-        patterns = [
-            (type(original), key_of(leaf) if key_of else leaf, key_of)
-            for original, leaf, key_of in zip(given, leaves, keys_of, strict=True)
-        ]
-        key = structure, *[_key_of(*pattern) for pattern in patterns]
+            return self._inline(graph, structure, leaves)
+        key = structure, *[leaf.key for leaf in leaves]
         for known in self._known.get(key, ()):
             if (registers := known.bind(args, kwargs)) is not None:
                 if known.is_current():
@@ -109,68 +133,60 @@ class Jitted(Transformed, Caller):
                     return known.run(registers)
                 self._forget()
                 break
-        statics = [leaf for leaf, key_of in zip(leaves, keys_of, strict=True) if key_of]
-        reach = Reach(self.__wrapped__, *statics)
-        stand_ins: list[Any] = []
-
-        def body(trace: Trace) -> Any:
-            trace.stabilize = self._stabilize
-            for position, (leaf, key_of) in enumerate(zip(leaves, keys_of, strict=True)):
-                stand_ins.append(leaf if key_of else _stand_in(trace, position, leaf))
-            return self._call(structure, stand_ins)
-
-        self.traces += 1
         try:
-            trace, results = run_traced(body)
+            plan, watch = self._trace(structure, leaves)
         except MixedGraphsError as error:
-            return self._inline(users_graph(error), given, structure, keys_of)
-        watch = reach.watch_after_call(*filter(users_functions, trace.commands))
-        trace.drop_copies()
-        plan = plan_of(trace, results, stand_ins)
+            return self._inline(users_graph(error), structure, leaves)
         if watch is not None:
-            known = Specialization(plan, structure, patterns, watch)
+            known = Specialization(plan, structure, leaves, watch)
             variants = (known, *self._known.get(key, ())[: _MOST_VARIANTS - 1])
             self._known.keep(key, variants, int(key not in self._known))
             self._remember(known)
-        return plan(leaves)
+        return plan([leaf.value for leaf in leaves])
 
-    def _inline(
-        self, graph: Any, leaves: list[Any], structure: Structure, keys_of: list[Any]
-    ) -> Any:
-        """Add the function's nodes to a graph that is being built."""
-        leaves = [
-            leaf
-            if key_of or is_traced(leaf) or type(leaf) in (int, float)
-            else Symbol(graph, graph.capture(as_array(leaf, "an argument")))
-            for leaf, key_of in zip(leaves, keys_of, strict=True)
-        ]
-        outer, graph.stabilize = graph.stabilize, graph.stabilize and self._stabilize
-        try:
-            with tracing(graph):
-                results = self._call(structure, leaves)
-        finally:
-            graph.stabilize = outer
-        return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, Symbol) else leaf, results)
-
-    def _call(self, structure: Structure, leaves: list[Any]) -> Any:
-        leaves = [leaf.as_argument() if isinstance(leaf, Symbol) else leaf for leaf in leaves]
-        args, kwargs = unflatten(structure, leaves)
-        return self.__wrapped__(*args, **kwargs)
-
-    def _keys_of_static_leaves(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    def _static_keys(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Any]:
         """For each leaf, the function that tells its values apart; None if it is traced."""
-        keys_of: list[Any] = []
         for name, argument in [*enumerate(args), *kwargs.items()]:
             from_end = name - len(args) if isinstance(name, int) else name
             is_static = name in self._static or from_end in self._static
             for leaf in flatten(argument)[0]:
                 if name == 0 and self._is_method and leaf is argument:
-                    keys_of.append(id)
+                    yield id
                 else:
-                    keys_of.append(
-                        _static_key if is_static or isinstance(leaf, PLAIN_VALUES) else None
-                    )
-        return keys_of
+                    yield _static_key if is_static or isinstance(leaf, PLAIN_VALUES) else None
+
+    def _trace(self, structure: Structure, leaves: list[_Leaf]) -> tuple[Plan, Watch | None]:
+        reach = Reach(self.__wrapped__, *[leaf.value for leaf in leaves if leaf.key_of])
+        stand_ins: list[Any] = []
+
+        def body(trace: Trace) -> Any:
+            trace.stabilize = self._stabilize
+            stand_ins.extend(leaf.stand_in(trace, i) for i, leaf in enumerate(leaves))
+            return self._call(structure, stand_ins)
+
+        self.traces += 1
+        trace, results = run_traced(body)
+        watch = reach.watch_after_call(*filter(users_functions, trace.commands))
+        trace.drop_copies()
+        return plan_of(trace, results, stand_ins), watch
+
+    def _inline(self, graph: Any, structure: Structure, leaves: list[_Leaf]) -> Any:
+        """Add the function's nodes to a graph that is being built."""
+        operands = [
+            Symbol(graph, graph.capture(x.value)) if x.is_array else x.value for x in leaves
+        ]
+        outer, graph.stabilize = graph.stabilize, graph.stabilize and self._stabilize
+        try:
+            with tracing(graph):
+                results = self._call(structure, operands)
+        finally:
+            graph.stabilize = outer
+        return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, Symbol) else leaf, results)
+
+    def _call(self, structure: Structure, operands: list[Any]) -> Any:
+        operands = [x.as_argument() if isinstance(x, Symbol) else x for x in operands]
+        args, kwargs = unflatten(structure, operands)
+        return self.__wrapped__(*args, **kwargs)
 
 
 def _static_arguments(
@@ -208,15 +224,3 @@ def _static_key(value: Any) -> Hashable:
     except TypeError:
         return repr(value) if type(value) is slice else id(value)
     return exact_key(value.tobytes() if isinstance(value, np.generic) else value)
-
-
-def _key_of(kind: type, leaf: Any, key_of: Any) -> Hashable:
-    if key_of:
-        return kind, leaf
-    return (kind, leaf.shape, leaf.dtype) if isinstance(leaf, np.ndarray) else kind
-
-
-def _stand_in(trace: Trace, position: int, leaf: Any) -> Any:
-    if isinstance(leaf, np.ndarray):
-        return trace.array_input(leaf)
-    return TracedNumber.argument(trace, position, leaf)

@@ -43,7 +43,7 @@ def compiled(computation: Computation) -> tuple[Executable, list[Any]]:
     if not computation.outputs:
         return Executable([], 0, [], []), []
     constants = computation.constants
-    scalars = {
+    scalars: dict[Value, Hashable] = {
         value: exact_key(c.tobytes() if isinstance(c, np.ndarray) else c)
         for value, c in constants.items()
         if isinstance(c, int | float) or (isinstance(c, np.ndarray) and not c.ndim)
@@ -60,7 +60,7 @@ def compiled(computation: Computation) -> tuple[Executable, list[Any]]:
     if known is not None and not known.bodies.unchanged():
         known = None
     if known is None or not known.fixed.items() <= scalars.items():
-        fixed = scalars if known is None else dict(known.fixed.items() & scalars.items())
+        fixed = dict(scalars.items() & (known.fixed if known else scalars).items())
         varying = {f"scalar {value}": value for value in scalars if value not in fixed}
         general = attrs.evolve(
             computation,

@@ -5,20 +5,15 @@ can reach is known to be safe. The walk follows variables, containers, and the a
 names the code mentions. It does not enter the globals of installed libraries.
 """
 
-import array
-import dis
-import mmap
+import builtins
 import operator
-import pickle
 import random
 import sys
-import sysconfig
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
-from functools import cached_property, lru_cache, partial, partialmethod
+from functools import cached_property, partial, partialmethod
 from types import (
     BuiltinMethodType,
-    CodeType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
@@ -26,24 +21,23 @@ from types import (
     MethodWrapperType,
     ModuleType,
 )
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ...registry.command import Command
 from ..derivatives import users_functions
-from .fingerprints import fingerprint
+from .data_checks import GENERATORS, data_check, is_data_check, random_state
 from .numpy_api.operands import is_traced
+from .sources import mentions_of, module_of, origin_of, package_of
 from .watching import (
     Cell,
     Check,
-    Contents,
     Elements,
     Item,
     Length,
     Reading,
     Watch,
-    is_frozen,
 )
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, slice, object, np.ufunc}
@@ -63,9 +57,7 @@ _REFLECTION = {"__dict__", "asdict", "astuple", "attrgetter", "getattr", "vars"}
 # An object runs its other special methods without the code naming them.
 _CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 _BOOKKEEPING = {"__eq__", "__getstate__", "__hash__", "__repr__", "__setstate__", "__str__"}
-_GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 _LONGEST_LIST_BY_ITEM = 16
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 class Reach:
@@ -86,7 +78,7 @@ class Reach:
             while self._pending:
                 self._visit(self._pending.popleft())
             self._follow_names()
-        self._random_states = [_random_state(generator) for generator in self._generators]
+        self._random_states = [random_state(generator) for generator in self._generators]
 
     def watch_after_call(self, *more_roots: Any) -> Watch | None:
         """The checks for a call that has just ended; None if no later call would repeat it.
@@ -95,8 +87,8 @@ class Reach:
         """
         changed = [check for check in self.checks if not check.holds()]
         if (
-            any(isinstance(check, Contents) or check.key is _DATA for check in changed)
-            or self._random_states != [_random_state(each) for each in self._generators]
+            any(map(is_data_check, changed))
+            or self._random_states != [random_state(each) for each in self._generators]
             or (self._has_iterator and "next" in self._names)
         ):
             return None
@@ -140,9 +132,16 @@ class Reach:
                 self._unread.append((value, {k for k in vars(value) if not k.startswith("__")}))
         elif issubclass(kind, type):
             self._visit_class(value, _BOOKKEEPING)
-        elif _package_of(kind) == "nnc":
+        elif package_of(kind) == "nnc":
             self._visit_own(value)
-        elif not self._visit_data(value):
+        elif issubclass(kind, GENERATORS):
+            self._generators.append(value)
+        elif check := data_check(value):
+            self.checks.append(check)
+            if isinstance(value, np.ndarray):
+                self._pending += value.flat if value.dtype == object else ()
+                self._visit_instance(value)  # a subclass may hold more, such as a mask
+        else:
             self._visit_container(value)
             self._visit_instance(value)
 
@@ -153,16 +152,16 @@ class Reach:
         self._unread.append((function, set(vars(function))))
         home = function.__globals__
         package = str(home.get("__name__")).partition(".")[0]
-        origin = _origin(package, home.get("__file__"))
+        origin = origin_of(package, home.get("__file__"))
         if origin != "standard" and self._own_package is None and package not in ("numpy", "scipy"):
             self._own_package = package  # the traced function may itself be installed
         if origin == "user" or package == self._own_package:
-            mentions = _mentions(function.__code__)
+            mentions = mentions_of(function.__code__)
             self._names |= mentions.attributes | (mentions.variables & {"next", *_REFLECTION})
             self._pending += [sys.modules.get(name) for name in mentions.modules]
             self.checks.append(Reading(getattr, function, "__code__"))
             for name in mentions.variables:
-                if name in home or name not in function.__builtins__:
+                if name in home or name not in vars(builtins):
                     self._add(Item(home, name))
 
     def _visit_own(self, value: Any) -> None:
@@ -171,28 +170,6 @@ class Reach:
             self._pending += users_functions(value)
         elif hasattr(type(value), "__nnc_transform__"):
             self._pending.append(value.__wrapped__)
-
-    def _visit_data(self, value: Any) -> bool:
-        """Whether this is data whose elements one check covers."""
-        kind = type(value)
-        if issubclass(kind, np.ndarray):
-            self.checks.append(Contents(value, _is_constant(value)))
-            if value.dtype == object:
-                self._pending += value.flat
-            return kind is np.ndarray
-        if issubclass(kind, _GENERATORS):
-            self._generators.append(value)
-            return True
-        families = {_package_of(base) for base in kind.__mro__}
-        if "pandas" in families and hasattr(kind, "to_numpy"):
-            self.checks.append(Reading(_table_fingerprint, value, _DATA))
-        elif "torch" in families and hasattr(kind, "__dlpack__"):
-            self.checks.append(Reading(_torch_fingerprint, value, _DATA))
-        elif issubclass(kind, bytearray | array.array | memoryview):
-            self.checks.append(Reading(lambda data, _: hash(bytes(data)), value, _DATA))
-        else:
-            return False
-        return True
 
     def _visit_container(self, value: Any) -> None:
         kind = type(value)
@@ -233,7 +210,7 @@ class Reach:
 
     def _visit_class(self, kind: type, skipped: set[str]) -> None:
         for base in kind.__mro__:
-            if (id(base), len(skipped)) in self._seen or not self._is_users(_module_of(base)):
+            if (id(base), len(skipped)) in self._seen or not self._is_users(module_of(base)):
                 continue
             self._seen[id(base), len(skipped)] = base
             for name, member in vars(base).items():
@@ -262,22 +239,18 @@ class Reach:
         return module is None or self._origin_of(module) == "user"
 
     def _is_installed(self, kind: type) -> bool:
-        module = _module_of(kind)
+        module = module_of(kind)
         return module is not None and self._origin_of(module) == "installed"
 
     def _origin_of(self, module: ModuleType) -> str:
         package = module.__name__.partition(".")[0]
         is_own = package == self._own_package
-        return "user" if is_own else _origin(package, vars(module).get("__file__"))
+        return "user" if is_own else origin_of(package, vars(module).get("__file__"))
 
 
 def watch(*roots: Any) -> Watch:
     """The checks that all which these objects can read stays as it is now."""
     return Watch(Reach(*roots).checks)
-
-
-_DATA = object()
-"""The key of a check on the elements of a table or a tensor."""
 
 
 def _place_of(check: Check) -> tuple[Any, ...]:
@@ -295,84 +268,3 @@ def _get(mapping: Mapping[Any, Any], key: Any) -> Any:
 
 def _class_attribute(kind: type, name: str) -> Any:
     return vars(kind)[name]
-
-
-def _package_of(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
-
-
-def _module_of(kind: type) -> ModuleType | None:
-    return sys.modules.get(str(kind.__module__))
-
-
-def _origin(package: str, path: str | None) -> str:
-    """Whether code is the "user"'s, "installed", or "standard", as Python's and nnc's is."""
-    if package == "nnc" or (path is None and package in sys.stdlib_module_names):
-        return "standard"
-    if path and ("site-packages" in path or "dist-packages" in path):
-        return "installed"
-    return "standard" if path and path.startswith(_STANDARD_LIBRARY) else "user"
-
-
-class _Mentions(NamedTuple):
-    variables: set[str]
-    attributes: set[str]
-    modules: set[str]
-
-
-@lru_cache(4096)
-def _mentions(code: CodeType) -> _Mentions:
-    """The names that some code loads, with those of the functions that it defines."""
-    found = _Mentions(set(), set(), set())
-    for instruction in dis.get_instructions(code):
-        if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            found.variables.add(instruction.argval)
-        elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM"):
-            found.attributes.add(instruction.argval)
-        elif instruction.opname == "IMPORT_NAME":
-            found.modules.add(instruction.argval)
-        elif instruction.opname == "MATCH_CLASS":
-            found.attributes.add("__dict__")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            for names, inner in zip(found, _mentions(constant), strict=True):
-                names |= inner
-    return found
-
-
-def _is_constant(value: Any) -> bool:
-    """Whether an array is read-only, down to the memory that it stands on."""
-    owner = value
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    # A PyTorch tensor, say, may still write what it lent as a read-only array.
-    is_private = owner is None or isinstance(owner, bytes | mmap.mmap)
-    return is_frozen(value) and (is_private or _package_of(type(owner)) == "nnc")
-
-
-def _table_fingerprint(table: Any, _: Any) -> int:
-    """pandas replaces its arrays as it likes, so they are asked for each time."""
-    columns = [column for _, column in table.items()] if table.ndim == 2 else [table]
-    arrays = [np.asarray(column) for column in columns]
-    contents = [_hash_of_objects(a) if a.dtype == object else fingerprint(a) for a in arrays]
-    return hash((*contents, *map(id, getattr(table, "axes", ()))))
-
-
-def _hash_of_objects(column: Any) -> int:
-    try:
-        return hash(tuple(column.tolist()))
-    except TypeError:
-        return hash(str(column.tolist()))
-
-
-def _torch_fingerprint(tensor: Any, _: Any) -> int:
-    plain = tensor.detach().cpu().resolve_neg().resolve_conj().to_dense()
-    return fingerprint((plain.float() if "bfloat16" in str(plain.dtype) else plain).numpy())
-
-
-def _random_state(generator: Any) -> Any:
-    if generator is random or type(generator) is random.Random:
-        return generator.getstate()
-    if isinstance(generator, random.SystemRandom):
-        return object()
-    return pickle.dumps(np.random.get_state() if generator is np.random else generator)

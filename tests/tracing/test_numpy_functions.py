@@ -136,7 +136,7 @@ def test_formulas_have_the_derivatives_of_their_functions(name):
     [
         "x[0], x[-1, 1], x[1:], x[::-2, None], x[[0, 1], [1, 0]], x.T, x.ravel(), x.reshape(-1, 1)",
         "x.mean(0), x.var(), x.std(0, ddof=1), x @ x.T, np.einsum('ij,ik', x, x), np.cov(x.T)",
-        "x.sum() / x.size, x.shape[0] * x, x ** x.shape[0], np.maximum(x, x.shape[0] - 1)",
+        "x.sum() / x.size, x.shape[0] * x, x ** x.shape[0], x - (x.shape[0] - 1)",
         "np.tile(x, (2, 1)), np.roll(x, 1, 0), np.diff(x, axis=0), np.stack([x, x]), np.tril(x)",
         "np.take_along_axis(x, x.argmax(1)[:, None], 1), np.diag(x[:, 0]), np.ones_like(x)",
     ],

@@ -176,7 +176,7 @@ def _spread(finish: Any) -> Any:
         a = converted(a, working_type(name))
         deviation = _only(a - mean(a, axis, keepdims=True, where=where), where, 0)
         freedom = _count(a, axis, keepdims, where, a.spec.dtype) - (ddof + correction)
-        freedom = builtins.max(freedom, 0) if np.isscalar(freedom) else ops.maximum(freedom, 0)
+        freedom = ops.maximum(freedom, 0) if is_traced(freedom) else builtins.max(freedom, 0)
         return converted(finish(deviation, freedom, _over(a, axis, keepdims)), name)
 
     return implementation
