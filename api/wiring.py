@@ -6,15 +6,15 @@ HOOKS.update(
     {
         "execute": "nnc.runtime.dispatch:execute",
         "function": "nnc.runtime.dispatch:function",
-        "specs of a body": "nnc.graph.bodies:specs_of_body",
-        "trace_body": "nnc.graph.bodies:trace_body",
-        "survey of a definition": "nnc.graph.survey:survey",
-        "reads of traced gradients": "nnc.graph.survey:reads_of",
-        "gradients of a definition": "nnc.graph.traced_gradients:traced_gradients",
+        "specs of a body": "nnc.graph.definitions.bodies:specs_of_body",
+        "trace_body": "nnc.graph.definitions.bodies:trace_body",
+        "survey of a definition": "nnc.graph.definitions.survey:survey",
+        "reads of traced gradients": "nnc.graph.definitions.survey:reads_of",
+        "gradients of a definition": "nnc.graph.definitions.traced_gradients:traced_gradients",
         "save_program": "nnc.interop.files:save",
         "run_on_dask": "nnc.interop.dask:run_program",
-        "reference of a body": "nnc.graph.references:reference_of_body",
-        "pickle a definition": "nnc.graph.shipping:reduce_by_value",
+        "reference of a body": "nnc.graph.definitions.references:reference_of_body",
+        "pickle a definition": "nnc.graph.definitions.shipping:reduce_by_value",
         "run a broadcast kernel": "nnc.runtime.broadcasting:run_broadcast",
     }
 )

@@ -8,11 +8,10 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, Literal, cast, overload
 
-from ..registry.backends import BODY_KERNEL
 from ..registry.catalog import BUILTIN, Registry, registry_for
 from ..registry.command import Command
 from ..registry.declaration import Body
-from ..registry.declare import register_backend, register_command
+from ..registry.declare import register_command
 from ..registry.dtypes import DTYPES, NUMBERS
 from ..registry.errors import ArgumentError, Error, RegistrationError
 from ..registry.flags import Flags
@@ -20,7 +19,7 @@ from ..registry.hooks import hook
 from ..registry.places import caller
 from ..registry.rules import Rule
 from ..registry.slots import Slots, words
-from .definition import (
+from .definitions.definition import (
     Definition,
     Function,
     TracedGradients,
@@ -28,7 +27,15 @@ from .definition import (
     params_of,
     slots_of,
 )
-from .derivatives import BodyReference, BodySpecs, Rules, register_derivative, rule_for, unused_name
+from .derivatives import (
+    BodyReference,
+    BodySpecs,
+    Rules,
+    register_body_backends,
+    register_derivative,
+    rule_for,
+    unused_name,
+)
 
 
 @overload
@@ -86,7 +93,7 @@ def define(
         **_fields_from(body, inputs, outputs, elementwise, is_builtin),
     }
     command = register_command(**derived | fields)(_declaration(function, rule))
-    register_backend(command, "cpu")(BODY_KERNEL)
+    register_body_backends(command)
     if derivative:
         register_derivative(command, derivative)
     elif derivative is None and "backward" not in fields:
@@ -180,4 +187,4 @@ def _declare_backward(forward: Command, definition: Definition) -> None:
         replace=True,
         **_fields_from(body, inputs, outputs, forward.elementwise, definition.is_builtin),
     )(declaration)
-    register_backend(backward, "cpu")(BODY_KERNEL)
+    register_body_backends(backward)

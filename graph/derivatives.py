@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ..registry.backends import BODY_KERNEL
+from ..registry.backends import BODY_KERNEL, UNFUSED_BODY_KERNEL
 from ..registry.catalog import BUILTIN, builtin
 from ..registry.command import Command
 from ..registry.declaration import Body
@@ -30,7 +30,7 @@ from ..registry.hooks import hook
 from ..registry.rules import Rule, needs
 from ..registry.slots import Slots, words
 from ..registry.specs import TensorSpec, spec_of
-from .definition import Definition, TracedGradients
+from .definitions.definition import Definition, TracedGradients
 
 Function = Callable[..., Any]
 Rules = Function | Sequence[Function] | Mapping[str, Function | Sequence[Function]]
@@ -89,8 +89,14 @@ def register_derivative(
     declaration.__doc__ = doc or f"The gradients of {forward.stem}."
     backward = register_command(**derived | fields)(declaration)
     if not backward.formula:
-        register_backend(backward, "cpu")(BODY_KERNEL)
+        register_body_backends(backward)
     return backward
+
+
+def register_body_backends(command: Command) -> None:
+    """Run a command by its body: compiled as `cpu`, and node by node as `cpu_ref`."""
+    register_backend(command, "cpu")(BODY_KERNEL)
+    register_backend(command, "cpu_ref")(UNFUSED_BODY_KERNEL)
 
 
 @attrs.frozen

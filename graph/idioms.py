@@ -204,9 +204,11 @@ _IDIOMS: dict[str, Sequence[Callable[..., Value]]] = {
     "ewlog_forward": (
         _log_of_one_plus_exp,
         _log_of_two_exps,
+        _log_of_summed_exps,
         _log_of_sigmoid,
+        _log_of_softmax,
     ),
     "log1p_forward": (_log1p_of_exp,),
-    "ewdiv_forward": (_sigmoid,),
+    "ewdiv_forward": (_sigmoid, _softmax),
 }
 """By an idiom's last command. Each takes that node's inputs, and gives its stable form if any."""

@@ -14,10 +14,10 @@ from ..registry.dtypes import FLOATS
 from ..registry.errors import DTypeError, Error, GraphError, ShapeError, TensorError
 from ..registry.inference import SlotSpecs
 from ..registry.shapes import may_stretch
-from ..registry.specs import TensorSpec, promote
+from ..registry.specs import WEAK_FLOAT, TensorSpec, promote
 from .binding import as_array, check_names
 from .builder import Builder
-from .definition import Definition, TracedGradients
+from .definitions.definition import Definition, TracedGradients
 from .derivatives import BodySpecs
 from .nodes import ABSENT, Computation, Node, Value
 from .symbols import Symbol
@@ -34,6 +34,7 @@ def call_body(
 ) -> list[Value]:
     """Run a body on a value for each input slot. `outputs` has the specs that the caller gave."""
     operands = [graph.operand_of(value) for value in inputs]
+    results: Sequence[Any]
     if isinstance(body, Definition) and not body.is_builtin:
         operands = [x.as_argument() if isinstance(x, Symbol) else x for x in operands]
         specs = [graph.specs[value] for value in inputs if value]
@@ -119,27 +120,39 @@ def inline(
 ) -> tuple[Value, ...]:
     """Check a call of a definition as any other, and add its body's nodes.
 
-    A float parameter that is traced stays so, unless the body needs its value.
+    A float parameter may be a 0-d symbol. A traced number stays so unless the body needs its value.
     """
-    traced = {
-        name: value * 1.0 if command.params[name].type is float else value
-        for name, value in params.items()
-        if isinstance(value, TracedNumber)
-        and name in command.number_params
-        and not isinstance(value.example, bool)
-    }
-    if traced:
-        examples = {name: number.example for name, number in traced.items()}
+    symbols: dict[str, Any] = {}
+    numbers: dict[str, Any] = {}
+    for name in command.number_params:
+        value = params.get(name)
+        if isinstance(value, Symbol):
+            symbols[name] = _as_parameter(graph, name, value, inputs)
+        elif isinstance(value, TracedNumber) and not isinstance(value.example, bool):
+            numbers[name] = value * 1.0 if command.params[name].type is float else value
+    # The record checks plain numbers, so these stand in for the others.
+    plain = {**params, **dict.fromkeys(symbols, 1.0)}
+    if numbers:
+        examples = pinned(plain | {name: number.example for name, number in numbers.items()})
         # The next try gives the body plain numbers, so an error that is real comes from that.
         with suppress(Exception):
-            return _inline(graph, command, inputs, outputs, pinned({**params, **examples}), traced)
+            return _inline(graph, command, inputs, outputs, examples, symbols | numbers)
     try:
-        return _inline(graph, command, inputs, outputs, pinned(params), {})
+        return _inline(graph, command, inputs, outputs, pinned(plain), symbols)
     except Exception:
-        if not has_names([graph.specs[value] for value in inputs]):
+        if symbols or not has_names([graph.specs[value] for value in inputs]):
             raise
     # The body may need sizes. As a node, it is expanded when a call gives them.
     return graph.append(command, inputs, outputs, pinned(params))
+
+
+def _as_parameter(graph: Builder, name: str, symbol: Symbol, inputs: Sequence[Value]) -> Symbol:
+    """A symbol that stands for a number, in a type that does not widen the tensors beside it."""
+    value = graph.own(symbol, f"parameter {name}")
+    if symbol.shape:
+        raise ShapeError(f"parameter {name} is one number, but has shape {symbol.shape}")
+    dtype = promote([*(graph.specs[operand] for operand in inputs), WEAK_FLOAT])
+    return Symbol(graph, graph.append(builtin("cast"), [value], params={"dtype": dtype})[0])
 
 
 def has_names(specs: Sequence[TensorSpec | None]) -> bool:
@@ -164,7 +177,7 @@ def _inline(
     inputs: Sequence[Value],
     outputs: int | None,
     params: Mapping[str, Any],
-    traced: Mapping[str, TracedNumber],
+    traced: Mapping[str, Any],
 ) -> tuple[Value, ...]:
     results: list[Value] = []
     first = len(graph.specs)

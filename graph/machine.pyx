@@ -137,6 +137,7 @@ cdef class ProgramRunner(Runner):
         self.input_slots, self.output_slots = tuple(input_slots), tuple(output_slots)
         if executable.only_runner is not None:
             self.shape_free = executable.only_runner.shape_free
+            self.broadcasts = executable.only_runner.broadcasts
             self.keeps_order = executable.only_runner.keeps_order
 
     cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:

@@ -11,8 +11,10 @@ from .hooks import hook
 from .importing import resolve_name
 from .places import Place
 
-BODY_KERNEL = "nnc.graph.bodies:kernel"
+BODY_KERNEL = "nnc.graph.definitions.bodies:kernel"
 """Runs any command that has a body, as a program."""
+UNFUSED_BODY_KERNEL = "nnc.graph.definitions.unfused:kernel"
+"""Runs it node by node."""
 
 
 @attrs.frozen(eq=False)

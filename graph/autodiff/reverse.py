@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ...registry.catalog import builtin
 from ...registry.dtypes import HALVES
 from ...registry.masks import MAX_SLOTS, bits
+from ...registry.specs import TensorSpec
 from ..builder import Builder
 from ..nodes import ABSENT, Node, Value
 from .jacobians import Jacobians, added, conformed, filled
@@ -130,15 +131,28 @@ class _Sweep:
         seeds = [(self.zeroed_total if zero_first else self.total)(v) for v in node.outputs]
         live = self._any_of([seed.live for seed in seeds if seed.value])
         zeroed = not live or (not risky and all(seed.zeroed for seed in seeds))
-        inputs = list(node.inputs)
-        for slot in () if zeroed else summed:
-            inputs[slot] = self.jacobians.widened(inputs[slot], result)
-        unsummed = node._replace(inputs=tuple(inputs))
-        found = self.jacobians.pull_back(unsummed, [seed.value for seed in seeds], wanted)
-        terms = {slot: _Term(g, live, zeroed) for slot, g in zip(wanted, found, strict=True)}
+        vectors = [seed.value for seed in seeds]
+        apart = [] if zeroed else summed
+        together = sorted(set(wanted) - set(apart))
+        found: dict[int, Value] = {}
+        for slots, source in (together, node), (apart, self._unsummed(node, apart)):
+            if slots:
+                found.update(
+                    zip(slots, self.jacobians.pull_back(source, vectors, slots), strict=True)
+                )
+        terms = {slot: _Term(found[slot], live, zeroed) for slot in wanted}
         for slot in summed:
             terms[slot] = self._summed_down(terms[slot], result, node.inputs[slot])
         return list(terms.values())
+
+    def _unsummed(self, node: Node, slots: list[int]) -> Node:
+        """The node with these inputs broadcast, so that their gradients are the sums' terms."""
+        graph, inputs, like = self.graph, list(node.inputs), max(node.outputs)
+        if slots and node.command.formula:  # its own sums form their terms in float64 too
+            like = graph.placeholder(TensorSpec(graph.specs[like].shape, "float64"))
+        for slot in slots:
+            inputs[slot] = self.jacobians.widened(inputs[slot], like)
+        return node._replace(inputs=tuple(inputs))
 
     def _summed_down(self, term: _Term, result: Value, operand: Value) -> _Term:
         value = conformed(self.graph, self._zeroed(term).value, operand)

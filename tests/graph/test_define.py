@@ -433,3 +433,55 @@ def test_a_symbol_that_leaks_out_of_a_body_is_refused(define):
     for symbol in leaked:
         with pytest.raises(nnc.GraphError, match="leaked"):
             symbol + 1
+
+
+def test_a_float_parameter_may_be_traced_or_a_symbol(define):
+    @define
+    def shrunk(x, *, rate: float = 0.5):
+        return x * (1 - rate) ** 2
+
+    x = np.float32([4, 8])
+    step = nnc.jit(lambda x, rate: shrunk(x, rate=rate))
+    assert [step(x, rate).tolist() for rate in (0.5, 3.0)] == [[1, 2], [16, 32]]
+    assert step.traces == 1
+    assert step(x, np.float64(3)).dtype == np.float32
+    assert nnc.grad(lambda rate: shrunk(x, rate=rate).sum())(3.0) == 48
+    with pytest.raises(nnc.ShapeError, match="parameter rate is one number"):
+        step(x, x)
+
+
+def test_one_plan_serves_all_sizes_of_an_element_wise_body(define):
+    traces = []
+    scaled = define(lambda x, w: traces.append(None) or x * w + x, name="scaled")
+    for rows in range(2, 6):
+        x, w = np.arange(rows * 2.0).reshape(rows, 2), np.float64([1, 2])
+        assert np.array_equal(scaled(x, w), x * w + x)
+        if rows == 2:
+            before = len(traces)
+    assert len(traces) == before
+
+
+def test_an_output_that_the_body_does_not_give_is_refused(define):
+    with pytest.raises(nnc.GraphError, match="returned None for output 0"):
+        define(lambda x: None, name="forgetful")([1.0])
+    times = define(lambda a, b: a * b, name="times")
+    slots = [[1.0], [2], [3.0]]
+    assert nnc.execute(times.backward, slots) == (None, 2)
+    for outputs in (0b01, [np.zeros(1), np.zeros(1)]):
+        with pytest.raises(nnc.DTypeError, match="gradient"):
+            nnc.execute(times.backward, slots, outputs)
+
+
+def test_the_huber_loss_passes_the_checker_and_has_the_same_bits_unfused(define):
+    @define
+    def huber(x, target=None, *, delta: float = 1.0):
+        d = abs(x if target is None else x - target)
+        return np.where(d <= delta, 0.5 * d * d, delta * (d - 0.5 * delta))
+
+    assert huber.backward.bitmask(0b0011, 0b1)
+    x = np.random.default_rng(0).normal(size=999).astype(np.float32)
+    for delta in (0.3, 2):
+        fused = huber(x, 0.1, delta=delta)
+        assert np.array_equal(fused, huber.body.function(x, 0.1, delta=delta))
+        assert np.array_equal(fused, huber(x, 0.1, delta=delta, backend="cpu_ref"))
+    nnc.verify.check_command(huber, examples=5)

@@ -35,6 +35,13 @@ def test_where_hides_a_square_root(dtype, shape):
     assert found == ([0, 0, 0.25], [0, 0, -1 / 32])
 
 
+def test_an_overwriting_scatter_hides_a_quotient():
+    def function(x):
+        return nnc.scatter_update(x / np.float32([4, 0, 2]), [1], 0)
+
+    assert derivatives(function, [1, 1, 1]) == ([0.25, 0, 0.5], [0, 0, 0])
+
+
 @pytest.mark.parametrize(
     "select",
     [
@@ -48,6 +55,8 @@ def test_where_hides_a_square_root(dtype, shape):
         lambda y: np.concatenate([y, y]).reshape(2, 2).T[1, 0],
         lambda y: (np.sum(y[:, None] * np.float32([0.5, 0.5]), axis=1) + 1)[1],
         lambda y: np.broadcast_to(y, (3, 2)).astype("float64")[2, 1],
+        lambda y: np.mean(y[:, None], axis=1)[1],
+        lambda y: nnc.max_pool(y.reshape(1, 1, 2), kernel_shape=2),
         lambda y: np.cumsum(y[::-1])[0],
     ],
 )
@@ -59,6 +68,11 @@ def test_the_mask_is_applied_before_a_broadcast_sum():
     x = np.float32([NAN, 2, INF])
     assert derivatives(lambda w: np.where(np.isfinite(x), w * w * x, 0), 3) == (12, 4)
     assert derivatives(lambda w: np.where(x < 0, np.sqrt(w) * x, 0), 0) == (0, 0)
+
+
+def test_masked_terms_are_formed_in_float64_as_any_others():
+    x = np.float32([3e30, 0, -3e30, NAN])
+    assert derivatives(lambda w: np.where(x == x, w * x, 0) * 2.0**60, 0)[0] == 0
 
 
 def test_an_element_is_live_if_any_term_keeps_it():

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from random_graphs import random_arrays, random_graph
 
 import nnc
 
@@ -36,6 +37,28 @@ def test_second_derivatives_that_other_libraries_lose():
     power = nnc.pow(x, np.float64([0, 1, 2]))
     found = evaluate(graph, [graph.gradients(power, x), twice(power)], x=[0, 0, 0])
     assert [d.tolist() for d in found] == [[0, 1, 0], [0, 0, 2]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs_agree_with_differences(seed):
+    graph, inputs, pool = random_graph(seed, ["float64"], count=8)
+    sizes = {"n": 3, "m": 2}
+    point, direction = (random_arrays(inputs, sizes, seed + k) for k in (0, 100))
+    y, wrt = pool[-1], list(inputs.values())
+    vectors = [graph.input(f"v{name}", x.shape, "float64") for name, x in inputs.items()]
+    first = graph.gradients(y, wrt)
+    given = {f"v{name}": vector for name, vector in direction.items()}
+    derived = [*graph.jvp([y, *first], wrt, vectors), *graph.vjp(first, vectors, wrt)]
+
+    def moved(step):
+        there = {name: point[name] + step * direction[name] for name in point}
+        return evaluate(graph, [y, *first], **there)
+
+    slopes = [(a - b) / 2e-6 for a, b in zip(moved(1e-6), moved(-1e-6), strict=True)]
+    found = evaluate(graph, derived, **point, **given)
+    for actual, expected in zip(found, [*slopes, *slopes[1:]], strict=True):
+        assert actual.shape == expected.shape
+        assert np.allclose(actual, expected, rtol=1e-6, atol=1e-7)
 
 
 def test_a_mixed_derivative_reaches_an_input_through_a_result_that_is_not_read():

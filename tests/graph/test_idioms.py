@@ -59,6 +59,39 @@ def test_the_log_of_two_exponentials():
     assert (y.tolist(), dx.tolist()) == ([300, 0], [1, 0])
 
 
+@pytest.mark.parametrize("keepdims", [False, True])
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2)])
+def test_the_log_of_summed_exponentials(axis, keepdims):
+    def function(x):
+        return np.log(np.exp(x).sum(axis, keepdims=keepdims))
+
+    x = np.random.default_rng(0).integers(0, 9, (2, 3, 4))
+    y, dx, _ = run(function, x + 500)
+    assert y.shape == np.shape(function(x))
+    assert np.allclose(y, function(x) + 500)
+    assert np.allclose(dx, np.exp(x) / np.exp(x).sum(axis, keepdims=True))
+
+
+@pytest.mark.parametrize(
+    "softmax",
+    [
+        lambda x: np.exp(x) / np.sum(np.exp(x)),
+        lambda x: np.exp(x) / np.sum(np.exp(x), axis=0),
+        lambda x: (e := np.exp(x)) / e.sum(-1, keepdims=True),
+        lambda x: (e := np.exp(x)) / e.sum(1)[:, None],
+        lambda x: np.exp(x / 2) / np.exp(x / 2).sum((0, 2), keepdims=True),
+    ],
+)
+def test_the_softmax_and_its_log(softmax):
+    x = np.random.default_rng(0).integers(0, 9, (3, 3, 3))
+    y, dx, _ = run(softmax, x + 500)
+    assert np.allclose(y, softmax(x))
+    assert np.allclose(dx, 0, atol=1e-6)
+    y, dx, _ = run(lambda x: np.log(softmax(x)), x * 30)
+    assert np.allclose(y, np.log(softmax(x * 30)), atol=1e-6)
+    assert np.isfinite(dx).all()
+
+
 @pytest.mark.parametrize(
     "function",
     [

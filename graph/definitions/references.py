@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ..registry.dtypes import FLOATS, INTEGERS
-from ..registry.flags import Flags
-from ..registry.shapes import pad_shape
-from ..registry.specs import TensorSpec
-from ..runtime.dispatch import execute
+from ...registry.dtypes import FLOATS, INTEGERS
+from ...registry.flags import Flags
+from ...registry.shapes import pad_shape
+from ...registry.specs import TensorSpec
+from ...runtime.dispatch import execute
+from ..derivatives import BodyReference
+from ..graph import Graph
+from ..inlining import call_body, expand
+from ..nodes import ABSENT, Node, Value
 from .bodies import declare_inputs
-from .derivatives import BodyReference
-from .graph import Graph
-from .inlining import call_body, expand
-from .nodes import ABSENT, Node, Value
 
 
 def reference_of_body(

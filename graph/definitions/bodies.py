@@ -8,23 +8,24 @@ from weakref import WeakSet
 import numpy as np
 from attrs import evolve
 
-from ..registry.calls import Call
-from ..registry.catalog import get_command
-from ..registry.command import Command
-from ..registry.declaration import Body
-from ..registry.dimensions import names_in, substitute
-from ..registry.specs import TensorSpec
-from ..runtime.kernels import Kernel
-from ..runtime.runners import OutdatedError, Runner
-from .compiling import runner_of
-from .derivatives import users_functions
-from .graph import Graph
+from ...registry.calls import Call
+from ...registry.catalog import get_command
+from ...registry.command import Command
+from ...registry.declaration import Body
+from ...registry.dimensions import names_in, substitute
+from ...registry.errors import DTypeError
+from ...registry.specs import TensorSpec
+from ...runtime.kernels import Kernel
+from ...runtime.runners import OutdatedError, Runner
+from ..compiling import runner_of
+from ..derivatives import users_functions
+from ..graph import Graph
+from ..inlining import call_body, fitted, has_names
+from ..nodes import ABSENT, Computation, Value
+from ..symbols import Symbol
+from ..tracing.numbers import Numbers, TracedNumber, numbers_of
+from ..tracing.reach import Reach
 from .guarded import GuardedRunner
-from .inlining import call_body, fitted, has_names
-from .nodes import ABSENT, Computation, Value
-from .symbols import Symbol
-from .tracing.numbers import Numbers, TracedNumber, numbers_of
-from .tracing.reach import Reach
 
 Specs = Sequence[TensorSpec | None]
 
@@ -95,6 +96,8 @@ def trace_body(call: Call, reads: int) -> Computation:
 
 def _trace(graph: Graph, call: Call, reads: int, params: Mapping[str, Any]) -> Computation:
     assert call.command.body
+    if not any(call.outputs):
+        raise DTypeError("every output that is asked for is absent, as an integer's gradient is")
     inputs = declare_inputs(graph, call.inputs, reads)
     results = call_body(graph, call.command.body, inputs, call.outputs, params)
     graph.ended = True

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..registry.catalog import builtin
-from ..registry.dtypes import FLOATS
-from ..registry.errors import DTypeError, ShapeError, TensorError
-from ..registry.shapes import broadcast_shapes, may_stretch
-from ..registry.specs import TensorSpec, promote, spec_of
-from .autodiff.jacobians import conformed, filled
-from .autodiff.reverse import gradients
-from .builder import Builder
+from ...registry.catalog import builtin
+from ...registry.dtypes import FLOATS
+from ...registry.errors import DTypeError, ShapeError, TensorError
+from ...registry.shapes import broadcast_shapes, may_stretch
+from ...registry.specs import TensorSpec, promote, spec_of
+from ..autodiff.jacobians import conformed, filled
+from ..autodiff.reverse import gradients
+from ..builder import Builder
+from ..inlining import call_body
+from ..nodes import ABSENT, Node, Value
+from ..symbols import Symbol
 from .definition import TracedGradients
-from .inlining import call_body
-from .nodes import ABSENT, Node, Value
-from .symbols import Symbol
 
 
 def traced_gradients(

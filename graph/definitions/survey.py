@@ -9,19 +9,20 @@ from itertools import product
 from random import Random
 from typing import Any, NamedTuple
 
-from ..registry.catalog import builtin
-from ..registry.command import Command
-from ..registry.declaration import Example
-from ..registry.inference import SlotSpecs, common_shape
-from ..registry.parameters import Param
-from ..registry.specs import TensorSpec
+from ...registry.catalog import builtin
+from ...registry.command import Command
+from ...registry.declaration import Example
+from ...registry.dimensions import names_in
+from ...registry.inference import SlotSpecs, common_shape
+from ...registry.parameters import Param
+from ...registry.specs import TensorSpec
+from ..graph import Graph
+from ..nodes import Node, Value
+from ..symbols import Symbol
+from ..tracing.numbers import TracedNumber, numbers_of
 from .bodies import declare_inputs
 from .definition import Definition, TracedGradients
-from .graph import Graph
-from .nodes import Node, Value
-from .symbols import Symbol
 from .traced_gradients import GradientTrace
-from .tracing.numbers import TracedNumber, numbers_of
 
 _MOST_VARIANTS = 32
 _MOST_INPUTS_TOLD_APART = 6
@@ -164,8 +165,9 @@ def _is_elementwise(definition: Definition, present: Sequence[bool], params: Any
 
 
 def _is_pointwise(node: Node) -> bool:
-    """Whether a node's elements are apart. Of one that reads nothing, only `fill`'s are."""
-    return node.command.elementwise or node.command is builtin("fill")
+    """Whether each element of a node's result is the same in any tensor that holds its inputs."""
+    uses_a_size = any(names_in(tuple(v for name, v in node.params.items() if name != "shape")))
+    return (node.command.elementwise or node.command is builtin("fill")) and not uses_a_size
 
 
 def _reads_in(

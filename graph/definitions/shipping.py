@@ -14,11 +14,12 @@ from operator import attrgetter
 from typing import Any
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
-from ..registry.catalog import DEFAULT, Registry
-from ..registry.command import Command
-from .define import define
+from ...registry.backends import BODY_KERNEL, UNFUSED_BODY_KERNEL
+from ...registry.catalog import DEFAULT, Registry
+from ...registry.command import Command
+from ..define import define
+from ..derivatives import derivative_of, register_derivative
 from .definition import Definition, TracedGradients
-from .derivatives import derivative_of, register_derivative
 
 _tokens: WeakKeyDictionary[Command, bytes] = WeakKeyDictionary()
 _originals: WeakValueDictionary[tuple[int, bytes], Command] = WeakValueDictionary()
@@ -67,8 +68,9 @@ def _can_travel(command: Command) -> bool:
         return False
     backward = command.backward
     derived = not backward or isinstance(backward.body, TracedGradients) or derivative_of(backward)
-    one_backend = all(len(each.backends) == 1 for each in (command, backward) if each)
-    return bool(derived and one_backend and find_spec("cloudpickle"))
+    sources = [backend.source for each in (command, backward) if each for backend in each.backends]
+    by_body = all(source in (BODY_KERNEL, UNFUSED_BODY_KERNEL) for source in sources)
+    return bool(derived and by_body and find_spec("cloudpickle"))
 
 
 def _is_importable(command: Command) -> bool:

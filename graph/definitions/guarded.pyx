@@ -5,9 +5,9 @@ cimport numpy as cnp
 from cpython.ref cimport PyObject
 from libc.string cimport memcmp
 
-from ..runtime.runners cimport Runner, items_of, tuple_of
+from ...runtime.runners cimport Runner, items_of, tuple_of
 
-from ..runtime.runners import OutdatedError
+from ...runtime.runners import OutdatedError
 
 cnp.import_array()
 

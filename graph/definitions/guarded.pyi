@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..runtime.runners import Runner
-from .machine import ProgramRunner
+from ...runtime.runners import Runner
+from ..machine import ProgramRunner
 
 class GuardedRunner(Runner):
     may_reuse: Callable[[int, int], bool]

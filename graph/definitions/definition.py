@@ -10,10 +10,10 @@ from typing import Any
 
 import attrs
 
-from ..registry.errors import RegistrationError
-from ..registry.hooks import hook
-from ..registry.parameters import OneOf, Param
-from ..registry.slots import Slots
+from ...registry.errors import GraphError, RegistrationError
+from ...registry.hooks import hook
+from ...registry.parameters import OneOf, Param
+from ...registry.slots import Slots
 
 Function = Callable[..., Any]
 
@@ -40,6 +40,9 @@ class Definition:
                 f"the body returned {len(results)} results, but the command has "
                 f'{len(outputs)} outputs; name them, as in define(outputs="y z")'
             )
+        for index, (result, given) in enumerate(zip(results, outputs, strict=True)):
+            if result is None and (given or all(each is None for each in results)):
+                raise GraphError(f"the body returned None for output {index}")
         return results
 
     def results(self, inputs: Sequence[Any], params: Any) -> list[Any]:

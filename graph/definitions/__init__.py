@@ -1,0 +1,1 @@
+"""What runs, surveys, checks and ships the commands that `define` and derivative rules make."""
