@@ -13,6 +13,7 @@ from ..registry.dimensions import substitute
 from ..registry.dtypes import FLOATS
 from ..registry.errors import DTypeError, Error, GraphError, ShapeError, TensorError
 from ..registry.inference import SlotSpecs
+from ..registry.parameters import Param
 from ..registry.shapes import may_stretch
 from ..registry.specs import WEAK_FLOAT, TensorSpec, promote
 from .binding import as_array, check_names
@@ -129,9 +130,9 @@ def inline(
         if isinstance(value, Symbol):
             symbols[name] = _as_parameter(graph, name, value, inputs)
         elif isinstance(value, TracedNumber) and not isinstance(value.example, bool):
-            numbers[name] = value * 1.0 if command.params[name].type is float else value
+            numbers[name] = _within_bounds(value, command.params[name])
     # The record checks plain numbers, so these stand in for the others.
-    plain = {**params, **dict.fromkeys(symbols, 1.0)}
+    plain = {**params, **{name: _allowed_value(command.params[name]) for name in symbols}}
     if numbers:
         examples = pinned(plain | {name: number.example for name, number in numbers.items()})
         # The next try gives the body plain numbers, so an error that is real comes from that.
@@ -144,6 +145,23 @@ def inline(
             raise
     # The body may need sizes. As a node, it is expanded when a call gives them.
     return graph.append(command, inputs, outputs, pinned(params))
+
+
+def _within_bounds(number: TracedNumber, param: Param) -> TracedNumber:
+    """The number as the parameter takes it. Past a bound, it is traced again and refused."""
+    if param.at_least is not None:
+        (number >= param.at_least).pin()
+    if param.below is not None:
+        (number < param.below).pin()
+    return number * 1.0 if param.type is float else number
+
+
+def _allowed_value(param: Param) -> Any:
+    if not param.required and param.default is not None:
+        return param.default
+    if param.at_least is None and param.below is not None:
+        return param.below - 1
+    return 1.0 if param.at_least is None else param.at_least
 
 
 def _as_parameter(graph: Builder, name: str, symbol: Symbol, inputs: Sequence[Value]) -> Symbol:

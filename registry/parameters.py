@@ -1,5 +1,6 @@
 """A command's typed, hashable parameters."""
 
+import math
 import numbers
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -35,8 +36,7 @@ class Param:
         if value is None and self.default is None:
             return None
         # NumPy's scalars stand for Python's, though its bool is no subclass.
-        if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
-            value = value.item()
+        value = as_python_scalar(value)
         accepted = _ACCEPTED.get(self.type)
         if accepted and (
             not isinstance(value, accepted) or isinstance(value, bool) != (accepted is bool)
@@ -62,6 +62,19 @@ class OneOf:
         if not isinstance(value, str) or value not in self.choices:
             raise ValueError(f"{value!r} is none of {', '.join(self.choices)}")
         return str(value)
+
+
+def as_python_scalar(value: Any) -> Any:
+    """A NumPy scalar or a 0-d array as Python's own. Anything else stays as it is."""
+    if getattr(value, "ndim", None) != 0 or not hasattr(value, "item"):
+        return value
+    number = value.item()
+    if number == 0 and str(getattr(value, "dtype", "")) in ("float32", "bfloat16"):
+        # A processor that was told to flush subnormals widens them to zero, so go by the bits.
+        width = 8 * value.itemsize
+        sign, steps = divmod(int(value.view(f"uint{width}")), 1 << width - 1)
+        return math.copysign(math.ldexp(steps, -117 - width), -sign)
+    return number
 
 
 def as_number(value: Any) -> int | float:

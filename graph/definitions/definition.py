@@ -12,7 +12,7 @@ import attrs
 
 from ...registry.errors import GraphError, RegistrationError
 from ...registry.hooks import hook
-from ...registry.parameters import OneOf, Param
+from ...registry.parameters import OneOf, Param, as_python_scalar
 from ...registry.slots import Slots
 
 Function = Callable[..., Any]
@@ -111,8 +111,7 @@ def as_hashable(value: Any) -> Hashable:
     """The type of a parameter that takes any plain value. Lists become tuples."""
     if isinstance(value, list | tuple):
         return tuple(map(as_hashable, value))
-    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
-        value = value.item()
+    value = as_python_scalar(value)
     try:
         hash(value)
     except TypeError:

@@ -9,13 +9,15 @@ from itertools import product
 from random import Random
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...registry.catalog import builtin
 from ...registry.command import Command
 from ...registry.declaration import Example
 from ...registry.dimensions import names_in
 from ...registry.inference import SlotSpecs, common_shape
 from ...registry.parameters import Param
-from ...registry.specs import TensorSpec
+from ...registry.specs import TensorSpec, spec_of
 from ..graph import Graph
 from ..nodes import Node, Value
 from ..symbols import Symbol
@@ -128,6 +130,10 @@ def _samples(
     if example:
         specs, drawn = example(Random(0))
         if len(specs) == len(present):
+            specs = [
+                x if x is None or isinstance(x, TensorSpec) else spec_of(np.asarray(x))
+                for x in specs
+            ]
             chosen = [spec if there else None for spec, there in zip(specs, present, strict=True)]
             fixed = {name: v for name, v in drawn.items() if len(_values(declared[name])) == 1}
             yield Sample(chosen, {**params, **fixed})

@@ -165,15 +165,15 @@ def test_the_limit_of_nodes(graph):
 
 def test_constants_and_parameters_keep_their_bits_when_subnormals_are_flushed():
     torch = pytest.importorskip("torch")
-    tiny = 5e-324
+    tiny, narrow = 5e-324, np.float32(-(2.0**-140))
 
     def build():
         graph = nnc.Graph()
         x = graph.input("x", (), "float64")
         results = [x + 0.0, x + tiny, x + np.float64(0), x + np.float64(tiny)]
         results += [graph.gradients(x, x, seed) for seed in (0.0, tiny)]
-        results += [nnc.fill(x, value=value) for value in (0.0, tiny)]
-        return graph.compile(**dict(zip("abcdefgh", results, strict=True)))(x=0)
+        results += [nnc.fill(x, value=value) for value in (0.0, tiny, narrow)]
+        return graph.compile(**dict(zip("abcdefghi", results, strict=True)))(x=0)
 
     if not torch.set_flush_denormal(True):
         pytest.skip("this processor cannot flush subnormals")
@@ -181,7 +181,7 @@ def test_constants_and_parameters_keep_their_bits_when_subnormals_are_flushed():
         results = build()
     finally:
         torch.set_flush_denormal(False)
-    assert list(results.values()) == [0, tiny] * 4
+    assert list(results.values()) == [0, tiny] * 4 + [-(2.0**-140)]
 
 
 def test_a_program_takes_symbols():

@@ -485,3 +485,15 @@ def test_the_huber_loss_passes_the_checker_and_has_the_same_bits_unfused(define)
         assert np.array_equal(fused, huber.body.function(x, 0.1, delta=delta))
         assert np.array_equal(fused, huber(x, 0.1, delta=delta, backend="cpu_ref"))
     nnc.verify.check_command(huber, examples=5)
+
+
+def test_a_traced_parameter_keeps_its_bounds(define):
+    @define(params={"beta": nnc.Param(float, 0.5, at_least=0, below=1)})
+    def averaged(x, *, beta):
+        return x * (1 - beta)
+
+    step, x = nnc.jit(lambda x, beta: averaged(x, beta=beta)), np.float32([8])
+    assert [step(x, beta).item() for beta in (0.5, 0.75, np.float32(0.25))] == [4, 2, 6]
+    for beta in (-0.5, 1.0):
+        with pytest.raises(nnc.ArgumentError, match="parameter beta: it must be"):
+            step(x, beta)
