@@ -7,7 +7,7 @@ HOOKS.update(
         "execute": "nnc.runtime.dispatch:execute",
         "function": "nnc.runtime.dispatch:function",
         "specs of a body": "nnc.graph.definitions.bodies:specs_of_body",
-        "trace_body": "nnc.graph.definitions.bodies:trace_body",
+        "trace a body": "nnc.graph.definitions.bodies:trace_body",
         "survey of a definition": "nnc.graph.definitions.survey:survey",
         "reads of traced gradients": "nnc.graph.definitions.survey:reads_of",
         "gradients of a definition": "nnc.graph.definitions.traced_gradients:traced_gradients",

@@ -23,7 +23,7 @@ def inline(computation: Computation, depth: int = 0) -> Computation:
         try:
             if depth == _DEEPEST_NESTING:
                 raise LimitError(f"definitions nest past the limit of {_DEEPEST_NESTING}")
-            body = hook("trace_body")(operation.call, operation.reads)
+            body = hook("trace a body")(operation.call, operation.reads)
             given = {name: body.specs[value] for name, value in body.inputs.items()}
             return inline(specialize(body, given), depth + 1)
         except Error as error:

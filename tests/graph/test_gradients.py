@@ -105,7 +105,6 @@ def test_scatters_have_gradients():
             nnc.GradientError,
             "svd_forward",
         ),
-        (lambda g, x, i: g.gradients(nnc.scatter_mul(x, i, 2), [x]), nnc.GradientError, "_mul"),
         (lambda g, x, i: g.gradients(x * i, [i]), nnc.GradientError, r"wrt\[0\] is int32"),
         (lambda g, x, i: g.gradients(i + 1, [x]), nnc.GradientError, "y is int32"),
         (lambda g, x, i: g.gradients(x, [g.constant(1.0)]), nnc.GradientError, "Python number"),

@@ -63,7 +63,7 @@ def _holds_some_constant(forward: Case) -> bool:
     command, stop = forward.command, builtin("stop_gradient")
     if command.body is None or command.registry is BUILTIN:
         return command is stop
-    nodes = hook("trace_body")(forward.call, forward.call.input_mask).nodes
+    nodes = hook("trace a body")(forward.call, forward.call.input_mask).nodes
     return any(node.command is stop for node in nodes)
 
 
