@@ -110,7 +110,10 @@ def fact_lines(command: api.Command, arity: int = USUAL_ARITY) -> list[str]:
 
 def _mask_lines(command: api.Command, arity: int) -> Iterator[str]:
     valid: dict[int, list[int]] = {}
-    for inputs, outputs in valid_masks(command, arity) or []:
+    pairs = valid_masks(command, arity)
+    if pairs is None:
+        yield f"those of the rule; they are listed for up to {SEARCHED_SLOTS} slots"
+    for inputs, outputs in pairs or []:
         valid.setdefault(outputs, []).append(inputs)
     for outputs, masks in list(valid.items())[:_MASKS_SHOWN]:
         shown = " ".join(binary(mask, command.inputs, arity) for mask in masks[:_MASKS_SHOWN])

@@ -44,7 +44,10 @@ def wide(x: Tensor) -> Tensor:
 
 def working(x: Tensor, narrow: bool) -> Tensor:
     """`x` as float32 if the result is `narrow`, and else as float64."""
-    return ops.cast(x, dtype="float32") if narrow else wide(x)
+    if not narrow:
+        return wide(x)
+    # A Python number stays weak, so that one which float32 cannot hold is not lost.
+    return x if x.spec.weak else ops.cast(x, dtype="float32")
 
 
 def total(*terms: Tensor) -> Tensor:

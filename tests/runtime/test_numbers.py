@@ -142,6 +142,7 @@ def test_a_kernel_that_reads_the_value_gets_a_plan_for_each():
         (lambda x: nnc.scatter_div(x, 0, 102400), np.float16([51200]), 0.5),
         (lambda x: nnc.execute("ewdiv_backward", [x, x, 102400], 1)[0], np.float16([51200]), 0.5),
         (lambda x: nnc.execute("ewlog_backward", [102400, x])[0], np.float16([51200]), 2),
+        (lambda x: nnc.rmsnorm(x, 2.0**130, epsilon=1), np.float32([2**-30]), 2.0**100),
         (lambda x: nnc.less(x, 1e-10), np.float16([0]), True),
         (lambda x: nnc.equal(x, 1e10), np.float16([np.inf]), False),
     ],

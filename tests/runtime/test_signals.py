@@ -15,6 +15,7 @@ ENDLESS = [
     "nnc.reduce_sum(ones((10**8, 10**7)), 0)",
     "nnc.reduce_sum(ones(10**14))",
     "nnc.execute('ewdiv_backward', [ones((10**6, 10**6)), one, one, ones((10**6, 10**6))])",
+    "nnc.logsumexp(ones((10**7, 10**4)), 1)",
     "nnc.ewprod(*[ones(10**8, 'int8')] * 3000)",
     "nnc.scatter_add(np.ones((2, 10**6)), np.zeros(10**6, int), np.ones(10**6))",
     "nnc.scatter_add(np.ones(2), ones(10**12, 'int64'), 1)",
