@@ -14,7 +14,8 @@ import numpy as np
 
 from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
-from ...registry.specs import Shape, TensorSpec
+from ...registry.specs import TensorSpec
+from ...runtime.cpu.copying import as_dense
 from ...runtime.cpu.levels import Target
 from ...runtime.kernels import Builds, Epilogue
 from ...runtime.runners import PythonRunner, Runner
@@ -27,6 +28,7 @@ from .windows import Window, channels_first, image_of, windows_over
 # Groups with fewer filters than this go side by side in a vector, if there are enough groups.
 FEW_FILTERS = 8
 ENOUGH_GROUPS = 4
+MANY_CHANNELS = 32
 
 Arrays = tuple[Any, ...]
 
@@ -169,19 +171,26 @@ class Convolution(ContractionKernel):
         else:
             run = Correlation(sizes, options, of_filters=self.parts[2] == "filters")
         first, second, third = (_grouper(shapes[part], part, format, groups) for part in self.parts)
-        shape, slots = specs[2].shape, len(call.inputs)
+        shape: Any = specs[2].shape
+        slots = len(call.inputs)
         bias_shape = groups, image_of(shape, format, "y").channels // groups
+        # The terms go by channel and then by tap, so channels-last filters would pack slowly.
+        reorders = format == "NHWC" and self.parts[2] == "result" and not options.constants
+        reorders &= filters.channels >= MANY_CHANNELS
 
         def kernel(inputs: Arrays, outputs: Arrays) -> None:
             bias = inputs[2].reshape(bias_shape) if options.dtypes[3] else None
             others = [third(np.broadcast_to(x, shape)) for x in inputs[slots:]]
-            run((first(inputs[0]), second(inputs[1]), bias, *others), tuple(map(third, outputs)))
+            factor = second(inputs[1])
+            if reorders:
+                factor = as_dense(factor, specs[1].dtype, self.target)
+            run((first(inputs[0]), factor, bias, *others), tuple(map(third, outputs)))
 
         counts = (len(epilogue.inputs), len(epilogue.outputs)) if epilogue else (0, 1)
         return PythonRunner(kernel, slots + counts[0], counts[1], {})
 
 
-def _grouper(shape: Shape, part: str, format: str, groups: int) -> Callable[[Array], Array]:
+def _grouper(shape: Any, part: str, format: str, groups: int) -> Callable[[Array], Array]:
     """Gives the view that has an axis for the groups. Splitting an axis never copies."""
     images, channels, sizes = image_of(shape, format, part)
     leading = images, groups, channels // groups

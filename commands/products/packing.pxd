@@ -9,16 +9,24 @@ cdef enum:
     MOST_LANES = 16
 
 
+cdef inline void transpose_square(Integers* first, int step, int count, size_t size) noexcept nogil:
+    """Up to 4 by 4. Each perfect shuffle moves a bit of the row's number to the column's."""
+    cdef Integers[4] zipped
+    cdef int i, half = count // 2
+    for _ in range(half):
+        for i in range(half):
+            zip_items(&zipped[2 * i], first[i * step], first[(i + half) * step], size)
+        for i in range(count):
+            first[i * step] = zipped[i]
+
+
 cdef inline void transpose_vectors(Integers* block, size_t itemsize) noexcept nogil:
-    """Each round of perfect shuffles moves one bit of the row's number to the column's."""
-    cdef Integers zipped[MOST_LANES]
-    cdef int lanes = VECTOR_BYTES // itemsize, lane, turn
-    for turn in range(4):
-        if 1 << turn < lanes:
-            for lane in range(lanes // 2):
-                zip_items(zipped + 2 * lane, block[lane], block[lane + lanes // 2], itemsize)
-            for lane in range(lanes):
-                block[lane] = zipped[lane]
+    """First the items within each piece of 16 bytes, and then the pieces."""
+    cdef int items = 16 // itemsize, pieces = VECTOR_BYTES // 16, i
+    for i in range(pieces):
+        transpose_square(block + i * items, 1, items, itemsize)
+    for i in range(items):
+        transpose_square(block + i, items, pieces, 16)
 
 
 cdef inline void transpose(
@@ -94,13 +102,15 @@ cdef inline void move_along_rows(Mover* move, Panels* panels, Matrix* matrix) no
         top = bottom
 
 
-cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix) noexcept nogil:
+cdef inline void transpose_rows(
+    Mover* move, Panels* panels, Matrix* matrix, Py_ssize_t top, Py_ssize_t bottom,
+    Py_ssize_t first_run_end,
+) noexcept nogil:
     """Transposes square blocks. Those that need converting pass through a staging block."""
     cdef Offsets* rows = matrix.rows
     cdef Py_ssize_t lanes = items_in(VECTOR_BYTES, move)
-    cdef Py_ssize_t lane, left = 0, width, row, run_end, count
+    cdef Py_ssize_t lane, left = 0, width, row, run_end, count, lowest
     cdef bint dense = matrix.encoding.plain, backwards = dense and rows.stride < 0
-    cdef Py_ssize_t step = -panels.pitch if backwards else panels.pitch, lowest
     cdef Integers staged[MOST_LANES]
     cdef Py_ssize_t staged_rows[MOST_LANES]
     cdef Py_ssize_t panel_rows[MOST_LANES]
@@ -108,14 +118,15 @@ cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix)
     cdef char* panel
     cdef char* items
     for lane in range(lanes):
-        staged_rows[lane], panel_rows[lane] = lane * VECTOR_BYTES, lane * step
+        staged_rows[lane] = lane * VECTOR_BYTES
+        panel_rows[lane] = (-lane if backwards else lane) * panels.pitch
     while left < matrix.columns.count:
         width = min(lanes, matrix.columns.count - left)
         columns = matrix.columns.bytes + left
         panel = column_of(panels, left * move.itemsize)
-        row, run_end = 0, rows.first_run
-        while row < rows.count:
-            count = min(min(run_end, rows.count) - row, lanes)
+        row, run_end = top, first_run_end
+        while row < bottom:
+            count = min(min(run_end, bottom) - row, lanes)
             lowest = row + count - 1 if backwards else row
             items = matrix.data + rows.bytes[lowest]
             if not move.gathers:
@@ -138,6 +149,19 @@ cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix)
             if row == run_end:
                 run_end += rows.run
         left += lanes
+
+
+cdef inline void move_along_columns(Mover* move, Panels* panels, Matrix* matrix) noexcept nogil:
+    """A run of rows at a time if the next column is nearer in memory than the next run."""
+    cdef Offsets* rows = matrix.rows
+    cdef Py_ssize_t top = 0, bottom, end = rows.first_run
+    cdef bint by_runs = end < rows.count and (
+        labs(matrix.columns.stride) < labs(rows.bytes[end] - rows.bytes[0]) // MOST_LANES
+    )
+    while top < rows.count:
+        bottom = min(end, rows.count) if by_runs else rows.count
+        transpose_rows(move, panels, matrix, top, bottom, end)
+        top, end = bottom, end + rows.run
 
 
 cdef inline void clear_last_vectors(Panels* panels, Matrix* matrix, size_t itemsize) noexcept nogil:

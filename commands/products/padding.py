@@ -1,6 +1,7 @@
 """The part of an image that some windows read, with zeros where they reach past it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ def _extent(axis: Window) -> int:
 
 def _is_sparse(axis: Window) -> bool:
     """Whether the padding between the taps would outweigh both the taps and the image."""
-    return _extent(axis) > 2 * (axis.size + axis.windows * axis.taps)
+    return bool(_extent(axis) > 2 * (axis.size + axis.windows * axis.taps))
 
 
 def _pick_taps(x: Array, position: int, axis: Window) -> Array:
@@ -65,7 +66,8 @@ class Padding:
             source.append(slice(start, stop))
             first = max(start + axis.before, 0)
             inside.append(slice(first, first + stop - start))
-        self.source, self.inside = (..., *source), (..., *inside)
+        self.source: Any = (..., *source)
+        self.inside: Any = (..., *inside)
         self.pads = [part.stop - part.start for part in inside] != shape[len(leading) :]
         self.copies = self.pads or always
         self.stored = [shape[axis] for axis in order]

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...registry.calls import Call
 from ...registry.dtypes import FLOATS
-from ...registry.shapes import pad_shape
 from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import as_dense, copy_into
 from ...runtime.cpu.levels import Target
@@ -57,7 +56,7 @@ class Pooling:
         """The array as the loops see it."""
         start = len(self.groups[0])
         end = start + len(self.groups[1])
-        sizes = pad_shape(dense.shape[start:end], 3)
+        sizes = (1, 1, *dense.shape[start:end])[-3:]
         return dense.reshape(math.prod(dense.shape[:start]), *sizes, math.prod(dense.shape[end:]))
 
     def run(self, method: Callable[..., None], dtype: str, inputs: Any, outputs: Any) -> None:

@@ -97,6 +97,13 @@ cdef inline bint has_scattered_terms(Operand* operand) noexcept nogil:
     return True
 
 
+cdef inline bint has_short_runs(Operand* operand) noexcept nogil:
+    """Whether a row jumps every few terms, to memory that the row before it has not read."""
+    cdef Walk* depth = &operand.walks[DEPTH]
+    cdef Py_ssize_t span = run_of(depth) * labs(stride_of(depth))
+    return depth.last and run_of(depth) < 16 and labs(stride_of(&operand.walks[ROWS])) >= span
+
+
 cdef inline double moving_cycles(
     Operand* operand, int down, int across, double lanes
 ) noexcept nogil:
@@ -156,13 +163,15 @@ cdef inline double estimate_cycles(Schedule* schedule, Problem* problem) noexcep
     cdef double vectors = ceil_divide(columns, lanes), by_rows, by_terms, passes, packing
     cdef double cycles = depth * max(rows * max(vectors / 2, 0.6), 4.0) + 2 * rows * vectors + 50
     if schedule.method == THIN:
-        cycles = (depth + lanes) * vectors * 5 * (rows // 4 + rows % 4) + 50
+        cycles = (depth + lanes) * vectors * (1 + lanes / 4.0) * (rows // 4 + rows % 4) + 50
     if schedule.packs_a:
         by_rows = moving_cycles(a, ROWS, DEPTH, lanes)
         by_terms = moving_cycles(a, DEPTH, ROWS, lanes)
         schedule.a_by_rows = by_rows <= by_terms
         passes = ceil_divide(columns * problem.routines.itemsize, ROW_BYTES)
         cycles += rows * depth / lanes * min(by_rows, by_terms) * passes
+    elif has_short_runs(a):
+        cycles += rows * depth
     if schedule.packs_b:
         packing = moving_cycles(&problem.operands[B], DEPTH, COLUMNS, lanes)
         cycles += depth * vectors * packing * (1 + rows / MOST_ROWS) + 50

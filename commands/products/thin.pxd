@@ -32,42 +32,68 @@ cdef inline void load_transposed(
     """Vector t gets term t from each of the `starts`."""
     cdef Integers[MOST_LANES] loaded
     cdef int lane
-    for lane in range(lanes_of(block)):
-        load_part(&loaded[lane], data + starts[lane], terms * item_size(block))
+    if terms == lanes_of(block):
+        for lane in range(lanes_of(block)):
+            load(&loaded[lane], data + starts[lane])
+    else:
+        for lane in range(lanes_of(block)):
+            load_part(&loaded[lane], data + starts[lane], terms * item_size(block))
     transpose_vectors(loaded, item_size(block))
     for lane in range(lanes_of(block)):
         load(block + lane, <char*>&loaded[lane])
 
 
+cdef inline void add_terms(
+    vector* sums, Product* product, char** a_rows, Py_ssize_t* starts, Py_ssize_t first,
+    Py_ssize_t terms, int rows, int vectors,
+) noexcept nogil:
+    cdef vector[MOST_LANES] block
+    cdef vector a
+    cdef char* b = product.b.data + first * item_size(sums)
+    cdef int term, i, j
+    for j in range(vectors):
+        load_transposed(&block[0], b, starts + j * MOST_LANES, terms)
+        for term in range(terms):
+            for i in range(rows):
+                broadcast(&a, a_rows[i] + product.a_columns[first + term])
+                multiply_add(sums + i * vectors + j, &a, &block[term])
+
+
+cdef inline void multiply_columns(
+    vector* tag, char* c, Product* product, Py_ssize_t top, Py_ssize_t left, int rows, int vectors
+) noexcept nogil:
+    cdef vector[4] sums
+    cdef char* a_rows[4]
+    cdef Py_ssize_t[2 * MOST_LANES] starts
+    cdef Py_ssize_t leaf, end, term = 0
+    cdef int i
+    for i in range(rows):
+        a_rows[i] = product.a + product.a_rows[top + i]
+    for i in range(vectors):
+        pick_starts(tag, &starts[i * MOST_LANES], product.b_columns, product, left + i)
+    while term < product.depth:
+        leaf, end = term, min(term + LEAF, product.depth)
+        start_leaf(&sums[0], product, rows, vectors)
+        while term + lanes_of(tag) <= end:
+            add_terms(&sums[0], product, a_rows, starts, term, lanes_of(tag), rows, vectors)
+            term += lanes_of(tag)
+        if term < end:
+            add_terms(&sums[0], product, a_rows, starts, term, end - term, rows, vectors)
+        end_leaf(&sums[0], c, product, top, left, leaf, rows, vectors)
+        term = end
+
+
 cdef inline void multiply_thin(
     vector* tag, char* c, Product* product, Py_ssize_t top, int rows
 ) noexcept nogil:
-    cdef vector[MOST_LANES] block
-    cdef vector[4] sums
-    cdef vector a
-    cdef char* a_rows[4]
-    cdef Py_ssize_t[MOST_LANES] starts
-    cdef Py_ssize_t* a_columns = product.a_columns
-    cdef Py_ssize_t depth = product.depth, left, leaf, term, terms
-    cdef char* b
-    cdef int lane, i
-    for i in range(rows):
-        a_rows[i] = product.a + product.a_rows[top + i]
-    for left in range(product.vectors):
-        pick_starts(tag, starts, product.b_columns, product, left)
-        term = 0
-        while term < depth:
-            leaf = term
-            start_leaf(&sums[0], product, rows, 1)
-            while term < min(leaf + LEAF, depth):
-                terms, b = min(lanes_of(tag), depth - term), product.b.data + term * item_size(tag)
-                load_transposed(&block[0], b, starts, terms)
-                for lane in range(lanes_of(tag)):
-                    for i in range(rows if lane < terms else 0):
-                        broadcast(&a, a_rows[i] + a_columns[term + lane])
-                        multiply_add(&sums[i], &a, &block[lane])
-                term += lanes_of(tag)
-            end_leaf(&sums[0], c, product, top, left, leaf, rows, 1)
+    """Two vectors hide each other's latency, but more than 16 streams defeat the prefetcher."""
+    cdef Py_ssize_t left = 0
+    while rows == 1 and lanes_of(tag) < MOST_LANES and product.vectors - left >= 2:
+        multiply_columns(tag, c, product, top, left, rows, 2)
+        left += 2
+    while left < product.vectors:
+        multiply_columns(tag, c, product, top, left, rows, 1)
+        left += 1
 
 
 cdef inline void dot_leaves(

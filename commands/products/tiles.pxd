@@ -66,9 +66,9 @@ cdef inline void end_leaf(
 
 cdef inline void multiply_tile(
     vector* _, char* c, Product* product, Py_ssize_t top, Py_ssize_t left,
-    int rows, int vectors, bint lanes,
+    int rows, int vectors, bint lanes, bint is_whole,
 ) noexcept nogil:
-    """The last three arguments are constants, so that the sums stay in registers."""
+    """The last four arguments are constants, so that the sums stay in registers."""
     cdef vector[MOST_SUMS] sums
     cdef vector[CHAINS] b
     cdef vector a
@@ -85,7 +85,7 @@ cdef inline void multiply_tile(
         for term in range(leaf, min(leaf + LEAF, depth)):
             for j in range(vectors):
                 place = j // PANEL_VECTORS * stride + j % PANEL_VECTORS * VECTOR_BYTES
-                load_some(&b[j], b_row + place, j == vectors - 1, last)
+                load_some(&b[j], b_row + place, j == vectors - 1 and not is_whole, last)
             b_row += pitch
             for i in range(rows):
                 if not lanes:
@@ -105,19 +105,20 @@ cdef inline void multiply_strip(
     """Some rows, across all columns, in tiles of up to `widest` vectors."""
     cdef Py_ssize_t left = 0, rest
     cdef int panel = min(widest, PANEL_VECTORS)
-    while widest > panel and product.vectors - left >= widest:
-        multiply_tile(_, c, product, top, left, rows, widest, lanes)
+    # Below AVX-512, a masked load costs more than a plain one.
+    while (widest > panel or VECTOR_BYTES < 64) and product.size >= (left + widest) * VECTOR_BYTES:
+        multiply_tile(_, c, product, top, left, rows, widest, lanes, True)
         left += widest
     while product.vectors - left >= panel:
-        multiply_tile(_, c, product, top, left, rows, panel, lanes)
+        multiply_tile(_, c, product, top, left, rows, panel, lanes, False)
         left += panel
     rest = product.vectors - left
     if rest == 1 and panel > 1:
-        multiply_tile(_, c, product, top, left, rows, 1, lanes)
+        multiply_tile(_, c, product, top, left, rows, 1, lanes, False)
     elif rest == 2 and panel > 2:
-        multiply_tile(_, c, product, top, left, rows, 2, lanes)
+        multiply_tile(_, c, product, top, left, rows, 2, lanes, False)
     elif rest == 3 and panel > 3:
-        multiply_tile(_, c, product, top, left, rows, 3, lanes)
+        multiply_tile(_, c, product, top, left, rows, 3, lanes, False)
 
 
 cdef inline void add_rows(

@@ -47,7 +47,8 @@ static inline nnc_integers nnc_fma_integers(nnc_integers a, nnc_integers b, nnc_
 #define nnc_load_part(v, from, size) (*(v) = (__typeof__(*(v)))nnc_read_part(from, size))
 #define nnc_store_part(to, v, size) nnc_write_part(to, (nnc_integers)*(v), size)
 
-/* nnc_zip interleaves two vectors by items of `size` bytes, 4 or 8, into `pair`. */
+/* nnc_zip interleaves two vectors into `pair`: by pieces if `size` is 16, and else by items of
+ * `size` bytes within each 16-byte piece. */
 #if defined(__AVX512F__)
 #define nnc_fma_floats _mm512_fmadd_ps
 #define nnc_fma_doubles _mm512_fmadd_pd
@@ -56,12 +57,12 @@ static inline nnc_integers nnc_fma_integers(nnc_integers a, nnc_integers b, nnc_
 #define nnc_write_part(to, v, size) _mm512_mask_storeu_epi32(to, nnc_part(size), (__m512i)(v))
 
 static inline void nnc_zip(nnc_integers *pair, nnc_integers a, nnc_integers b, size_t size) {
-    __m512i low = size == 4
-        ? _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23)
-        : _mm512_setr_epi32(0, 1, 16, 17, 2, 3, 18, 19, 4, 5, 20, 21, 6, 7, 22, 23);
-    __m512i high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
-    pair[0] = (nnc_integers)_mm512_permutex2var_epi32((__m512i)a, low, (__m512i)b);
-    pair[1] = (nnc_integers)_mm512_permutex2var_epi32((__m512i)a, high, (__m512i)b);
+    __m512i x = (__m512i)a, y = (__m512i)b, low = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
+    __m512i high = _mm512_add_epi64(low, _mm512_set1_epi64(4));
+    pair[0] = (nnc_integers)(size == 16 ? _mm512_permutex2var_epi64(x, low, y)
+                             : size == 8 ? _mm512_unpacklo_epi64(x, y) : _mm512_unpacklo_epi32(x, y));
+    pair[1] = (nnc_integers)(size == 16 ? _mm512_permutex2var_epi64(x, high, y)
+                             : size == 8 ? _mm512_unpackhi_epi64(x, y) : _mm512_unpackhi_epi32(x, y));
 }
 #elif defined(__AVX2__)
 #define nnc_fma_floats _mm256_fmadd_ps
@@ -79,10 +80,10 @@ static inline void nnc_write_part(void *to, nnc_integers v, size_t size) {
 
 static inline void nnc_zip(nnc_integers *pair, nnc_integers a, nnc_integers b, size_t size) {
     __m256i x = (__m256i)a, y = (__m256i)b;
-    __m256i low = size == 4 ? _mm256_unpacklo_epi32(x, y) : _mm256_unpacklo_epi64(x, y);
-    __m256i high = size == 4 ? _mm256_unpackhi_epi32(x, y) : _mm256_unpackhi_epi64(x, y);
-    pair[0] = (nnc_integers)_mm256_permute2x128_si256(low, high, 0x20);
-    pair[1] = (nnc_integers)_mm256_permute2x128_si256(low, high, 0x31);
+    pair[0] = (nnc_integers)(size == 16 ? _mm256_permute2x128_si256(x, y, 0x20)
+                             : size == 8 ? _mm256_unpacklo_epi64(x, y) : _mm256_unpacklo_epi32(x, y));
+    pair[1] = (nnc_integers)(size == 16 ? _mm256_permute2x128_si256(x, y, 0x31)
+                             : size == 8 ? _mm256_unpackhi_epi64(x, y) : _mm256_unpackhi_epi32(x, y));
 }
 #else
 static inline nnc_floats nnc_fma_floats(nnc_floats a, nnc_floats b, nnc_floats c) {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ...registry.dimensions import as_integer, maximum, minimum
 from ...registry.errors import ArgumentError, LimitError, ShapeError
 from ...registry.inference import SlotSpecs
-from ...registry.parameters import Param
+from ...registry.parameters import OneOf, Param
 from ...registry.specs import Shape
 
 Params = Mapping[str, Any]
@@ -93,21 +93,12 @@ def integers_from(least: int, named: bool = False) -> Callable[[Any], tuple[Any,
     return convert
 
 
-def _one_of(*choices: str) -> Param:
-    def convert(value: Any) -> str:
-        if not isinstance(value, str) or value not in choices:
-            raise ValueError(f"{value!r} is none of {', '.join(choices)}")
-        return str(value)
-
-    return Param(convert, choices[0])
-
-
 WINDOW_PARAMS = {
     "strides": Param(integers_from(1), None),
     "pads": Param(integers_from(0), None),
-    "auto_pad": _one_of("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"),
+    "auto_pad": Param(OneOf(("NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID")), "NOTSET"),
     "dilations": Param(integers_from(1), None),
-    "format": _one_of("NCHW", "NHWC"),
+    "format": Param(OneOf(("NCHW", "NHWC")), "NCHW"),
 }
 OUTPUT_SIZE = {"output_size": Param(integers_from(0, named=True), None)}
 

@@ -18,6 +18,9 @@ ENDLESS = [
     "nnc.logsumexp(ones((10**7, 10**4)), 1)",
     "nnc.ewprod(*[ones(10**8, 'int8')] * 3000)",
     "nnc.scatter_add(np.ones((2, 10**6)), np.zeros(10**6, int), np.ones(10**6))",
+    "nnc.gemm(ones(10**14), ones(10**14))",
+    "nnc.gemm(ones((3000, 10**9)), ones((10**9, 3000)))",
+    "nnc.max_pool(ones((1, 1, 2 * 10**6)), kernel_shape=10**6)",
     "nnc.scatter_add(np.ones(2), ones(10**12, 'int64'), 1)",
 ]
 
