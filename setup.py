@@ -33,6 +33,10 @@ LOOP_FLAGS = [
     "-Wno-unused-function",
     "-DCYTHON_INLINE=inline __attribute__((always_inline))",
 ]
+COMPILER = os.environ.get("CC") or sysconfig.get_config_var("CC")
+if "clang" not in subprocess.getoutput(f"{COMPILER} --version"):
+    # These two of GCC's passes turn selects into branches that its vectoriser then gives up on.
+    LOOP_FLAGS += ["-fno-thread-jumps", "-fno-tree-pre"]
 
 
 def cpu_levels(platform: str) -> dict[str, list[str]]:

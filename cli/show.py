@@ -15,7 +15,7 @@ from .output import echo_json, echo_lines, json_option
 @click.option(
     "--source",
     "language",
-    type=click.Choice(["cython"]),
+    type=click.Choice(["cython", "llvm"]),
     help="Print the generated code of an element-wise command.",
 )
 @click.option(

@@ -23,7 +23,8 @@ def cpu_backends(module: str) -> Callable[[Command], Command]:
 
 
 def formula_backends(command: Command) -> Command:
-    """Register `cpu` and `cpu_ref` from the command's formula."""
+    """Register `cpu`, `cpu_ref` and `llvm` from the command's formula."""
     for backend in _CPU_BACKENDS:
         register_backend(command, backend)(f"nnc.runtime.cpu.formula:kernels.{backend}")
+    register_backend(command, "llvm", priority=-1)("nnc.runtime.cpu.llvm_kernel:kernel")
     return command

@@ -5,6 +5,8 @@ from typing import Any
 
 from ..registry.command import Command
 from ..registry.errors import ArgumentError
+from ..runtime.cpu.llvm import lanes_for
+from ..scalar import llvm
 from ..scalar.basic import formula_of
 from ..scalar.cython_loops import loop_source
 from ..scalar.expression import Expression
@@ -56,4 +58,11 @@ def _cython(expression: Expression) -> Iterator[str]:
         yield loop_source(*formula_of(instruction, expression.dtypes), variants=False)
 
 
-LANGUAGES = {"cython": _cython}
+def _llvm(expression: Expression) -> Iterator[str]:
+    """The one loop that the whole pass becomes, for a processor with AVX-512."""
+    first = len(expression.inputs) + len(expression.constants)
+    registers = range(first, first + len(expression.outputs))
+    yield llvm.loop_source(expression, registers, lanes_for(expression, "v4"))
+
+
+LANGUAGES = {"cython": _cython, "llvm": _llvm}

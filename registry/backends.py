@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from .errors import BackendError
+from .errors import BackendError, MissingExtraError
 from .hooks import hook
 from .importing import resolve_name
 from .places import Place
@@ -31,6 +31,15 @@ class Backend:
     origin: Place
     broadcast: bool = False
     """Whether nnc broadcasts the kernel's slots, and sums its gradients."""
+
+    @property
+    def is_installed(self) -> bool:
+        """False if the kernel needs an extra that is missing."""
+        try:
+            self._resolved()
+        except BackendError as error:
+            return not isinstance(error.__cause__, MissingExtraError)
+        return True
 
     def load(self) -> Any:
         """The kernel."""

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from .cpu import llvm
 from .cpu.buffers import cache_usage
 from .cpu.levels import CPU, supported_levels
 from .cpu.threads import get_threads
 
 
 def info() -> dict[str, Any]:
-    """The CPU level in use and those available, the thread count, and the buffer cache's bytes."""
+    """The CPU level in use and those available, the threads, the buffer cache, and LLVM's state."""
     cached, limit = cache_usage()
     return {
         "cpu_level": CPU.level,
@@ -16,4 +17,6 @@ def info() -> dict[str, Any]:
         "threads": get_threads(),
         "cache_bytes": cached,
         "cache_limit_bytes": limit,
+        "llvm": llvm.setting() if llvm.is_installed() else "not installed",
+        "llvm_loops": llvm.loop_count(),
     }

@@ -111,7 +111,9 @@ class _Loops:
     def variants(self) -> Iterator[list[str]]:
         """The loops that convert their operands or results in the same sweep."""
         operands = set(self.signature.operands) - {"bool"}
-        if operands == {"float32"} and self.formula.name != "convert":
+        # `stage_halves` takes every array of two-byte elements for 16-bit floats.
+        short_results = any(ITEMSIZE[array.dtype] == 2 for array in self.outputs)
+        if operands == {"float32"} and self.formula.name != "convert" and not short_results:
             for half in HALVES:
                 yield from self._in_halves(half)
         if operands == {"float64"} and self.formula.widens:

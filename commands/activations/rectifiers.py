@@ -62,12 +62,17 @@ def _leaky_gradient_from_y(g: Scalar, y: Scalar, *, negative_slope: Scalar) -> S
     return where(negative_slope < 0, math.nan, _leaky_gradient(g, y, negative_slope=negative_slope))
 
 
+def _leaky_rule_from_y(g: Any, y: Any, negative_slope: float) -> Any:
+    return g * math.nan if negative_slope < 0 else ops.where(y > 0, g, g * negative_slope)
+
+
 derivative(
     leaky_relu,
     [
         _leaky_gradient,
         _leaky_gradient_from_y,
         lambda g, x, negative_slope: ops.where(x > 0, g, g * negative_slope),
+        _leaky_rule_from_y,
     ],
     doc="dx = g where x is positive, and negative_slope * g elsewhere.\n\n"
     "With a slope below 0, y does not tell the sign of x, so dx from y alone is NaN.",

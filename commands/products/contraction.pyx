@@ -211,6 +211,9 @@ cdef class Contraction(Runner):
         job.problem.sizes = self.sizes
         job.problem.constant[A], job.problem.constant[B] = self.constants & 1, self.constants & 2
         orient(&job.schedule, &job.problem)
+        if job.epilogue:
+            work = cnp.PyArray_SIZE(<cnp.ndarray>outputs[0])
+            self.finisher.sweep.count_work(work * job.epilogue.code.cost)
 
         work = job.schedule.cycles * WORK_PER_CYCLE
         workers = workers_for(work, self.threaded)

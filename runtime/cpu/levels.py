@@ -36,6 +36,8 @@ class Target(NamedTuple):
 
     level: str
     threaded: bool
+    compiles: bool = False
+    """Whether passes are compiled with LLVM from their first call."""
 
     def load(self, module: str) -> ModuleType:
         """This level's build of a `*_loops.pyx` module."""
@@ -44,3 +46,4 @@ class Target(NamedTuple):
 
 CPU = Target(_chosen_level(), threaded=True)
 CPU_REF = Target("baseline", threaded=False)
+LLVM = CPU._replace(compiles=True)

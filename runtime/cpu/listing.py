@@ -55,6 +55,7 @@ class Listing(NamedTuple):
     """The steps for one block. Port i owns register i, and the other registers are temporary."""
 
     target: Target
+    expression: Expression
     inputs: list[Port]
     outputs: list[Port]
     steps: list[Step]
@@ -96,6 +97,7 @@ def assemble(
     steps, count = _allocate(steps, registers, len(ports) + len(outputs), results)
     return Listing(
         target,
+        expression,
         list(ports.values()),
         [
             Port(output.slot, ITEMSIZE[output.dtype], output.missing_axes, registers[value], None)

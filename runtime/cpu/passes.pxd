@@ -26,7 +26,12 @@ cdef struct Port:
     int source_register  # for an output, the register that holds its values
     bint needs_fill     # for an input, whether some step cannot take it as a single value
 
+# A whole pass as one loop. Bit i of `uniform` says that input i is a single value.
+ctypedef void (*compiled_t)(char** registers, Py_ssize_t length, uint64_t uniform) noexcept nogil
+
 cdef struct Code:
+    compiled_t compiled  # or NULL, until LLVM has made it
+    int lanes           # the shortest block that it takes
     Step* steps
     Port* ports         # the inputs, then the outputs; port i owns register i
     Moves* moves
@@ -65,6 +70,10 @@ cdef class Pass(Runner):
     cdef tuple constants
     cdef MoveTable move_table
     cdef bint threaded
+    cdef object listing, compiled_loop
+    cdef double work_left  # until it is compiled
+
+    cdef int count_work(self, double work) except -1
 
     cdef void bind(
         self, PyObject** inputs, PyObject** outputs, int rank, Operand* operands
@@ -161,6 +170,12 @@ cdef inline void run_steps(
     cdef Block block
     cdef Step* step
     cdef int index, argument, register
+    cdef uint64_t uniform = 0
+    if code.compiled and length >= code.lanes:
+        for index in range(code.inputs):
+            uniform |= <uint64_t>operands[index].uniform << index
+        code.compiled(space.registers, length, uniform)
+        return
     block.length = length
     for index in range(code.step_count):
         step = code.steps + index

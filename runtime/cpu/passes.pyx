@@ -3,8 +3,12 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport PyObject
+from libc.math cimport INFINITY
 
 from .loops cimport Loop, Moves, Plane
+from .primitives cimport barrier
+
+from . import llvm
 
 cnp.import_array()
 
@@ -33,6 +37,24 @@ cdef class Pass(Runner):
             sum([len(step.inputs) + len(step.outputs) for step in listing.steps]), sizeof(int)
         )
         read_steps(&self.code, listing.steps, self.register_numbers)
+        self.listing, self.work_left = listing, llvm.work_before_compiling(listing)
+        if not self.work_left:
+            self.install(llvm.compile_now(listing))
+        if not 0 < self.work_left < INFINITY:
+            self.listing, self.work_left = None, INFINITY
+
+    cdef int count_work(self, double work) except -1:
+        self.work_left -= work
+        if self.work_left < 0:
+            listing, self.listing, self.work_left = self.listing, None, INFINITY
+            llvm.compile_later(listing, self.install)
+        return 0
+
+    def install(self, loop):
+        """Run a compiled loop from now on. Blocks of a running call may change over too."""
+        self.compiled_loop, self.code.lanes = loop, loop.lanes
+        barrier()
+        self.code.compiled = <compiled_t><size_t>loop.address
 
     def __dealloc__(self):
         PyMem_Free(self.code.steps)

@@ -95,21 +95,22 @@ cdef class ReductionPass(Pass):
         self.bind(inputs, outputs, self.rank, job.operands)
         try:
             if order_axes(&job, self.rank, self.shape, self.reduced):
-                sweep(&job, &spaces, self.threaded)
+                sweep(self, &job, &spaces)
         finally:
             release(&layout)
             release(&spaces)
         return 0
 
 
-cdef int sweep(Job* job, Scratch* spaces, bint threaded) except -1:
+cdef int sweep(Pass owner, Job* job, Scratch* spaces) except -1:
     cdef Code* code = job.code
     cdef Py_ssize_t buffer_size, totals_size, tasks
     cdef int worker, workers, axis
     cdef double work = <double>max(job.terms, 1) * (code.cost + 4)
     for axis in range(job.kept):
         work *= job.shape[axis]
-    workers = workers_for(work, threaded)
+    owner.count_work(work)
+    workers = workers_for(work, owner.threaded)
     choose_tile(job, workers)
     share_out(job, workers, work)
     buffer_size = whole_lines(job.rows * job.columns * WIDEST_TERM)

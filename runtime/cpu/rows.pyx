@@ -175,11 +175,13 @@ cdef class RowPass(Runner):
         cdef Py_ssize_t widest = 1, tasks = 1, index
         cdef Tiling* phase
         cdef int workers, worker
-        cdef double work = 0
+        cdef double work = 0, share
         for index in range(job.phase_count):
             phase = job.phases + index
             widest = max(widest, phase.width)
-            work += <double>job.rows * phase.width * (phase.code.cost + 4)
+            share = <double>job.rows * phase.width * (phase.code.cost + 4)
+            (<Phase>self.phases[index]).sweep.count_work(share)
+            work += share
         workers = workers_for(work, (<Phase>self.phases[0]).sweep.threaded)
         if workers > 1:
             tasks = workers * <Py_ssize_t>min(1 + work / (workers * WORK_PER_TASK * 2), 32)

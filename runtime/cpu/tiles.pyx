@@ -59,6 +59,7 @@ cdef class TilePass(Pass):
             len(listing.steps) == 1
             and {*listing.steps[0].inputs, *listing.steps[0].outputs} == set(range(ports))
             and self.code.widest_step <= SMALL_PORTS
+            and not self.code.compiled
         )
 
     cdef int run(self, PyObject** inputs, PyObject** outputs, bint aliased) except -1:
@@ -73,7 +74,7 @@ cdef class TilePass(Pass):
         cdef PyObject* full = outputs[code.ports[code.inputs].slot]
         cdef int index, rank
         if run_as_one_block(code, inputs, outputs, aliased):
-            return 0
+            return self.count_work(<double>element_count(full) * code.cost)
         # Outputs of one size may still differ in their leading ones.
         for index in range(code.inputs + 1, code.inputs + code.outputs):
             if rank_of(outputs[code.ports[index].slot]) > rank_of(full):
@@ -104,6 +105,7 @@ cdef class TilePass(Pass):
             length *= job.tile[axis]
             job.tiles *= ceil_divide(job.shape[axis], job.tile[axis])
         work = <double>elements * (code.cost + choose_access(job, elements, aliased))
+        self.count_work(work)
         workers = workers_for(work, self.threaded)
         tasks = 1
         if workers > 1:
@@ -237,7 +239,7 @@ cdef Py_ssize_t block_length(Job* job) noexcept nogil:
     for index in range(code.inputs + code.outputs):
         gathers |= job.operands[index].strides[last] not in (0, code.ports[index].itemsize)
     few = code.step_count <= FEW_STEPS and code.registers == code.inputs + code.outputs
-    if few or gathers:
+    if few or gathers or code.compiled:
         return LONG_RUN_BYTES // (2 if gathers else 1) // code.widest_item
     for index in range(code.inputs):
         live -= not job.operands[index].strides[last] and not code.ports[index].needs_fill

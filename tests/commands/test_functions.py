@@ -165,7 +165,8 @@ def test_floats_are_cut_toward_zero_within_the_integers_range(source, dtype):
         )
         wide = np.nan_to_num(x.astype(np.float64))
     expected = [min(max(int(value), info.min), info.max) for value in wide]
-    assert nnc.cast(x, dtype).tolist() == expected
+    for length in (5, len(x)):
+        assert nnc.cast(x[:length], dtype).tolist() == expected[:length]
 
 
 def test_clamp_takes_the_type_that_numpy_gives():

@@ -11,6 +11,19 @@ import nnc
 ALONG_AN_AXIS = ("reduce_prod", "reduce_max", "reduce_min", "argmax", "cumsum")
 
 
+def formula_calls(dtype, operands):
+    """A call of every element-wise formula that takes the type, and of its gradient."""
+    for command in nnc.list_commands():
+        takes = dtype in (nnc.FLOATS if command.is_backward else command.dtypes)
+        if command.elementwise and command.formula and takes:
+            count = len(command.inputs.names(2))
+            inputs = [x[90:110] for x in operands[:count]]
+            if command.stem == "where":
+                inputs[command.is_backward] = inputs[command.is_backward] > 0
+            for params in [{"dtype": x} for x in nnc.DTYPES] if "dtype" in command.params else [{}]:
+                yield command.name, inputs, params
+
+
 @cache
 def calls():
     """`(label, command, inputs, params)` for each call."""
@@ -24,9 +37,9 @@ def calls():
         )
         tame, indices = ordinary(rng, shape, dtype), rng.integers(-100, 100, 131)
         cases = [
-            *((name, [a], {}) for name in ("ewexp", "ewlog", "ewsqrt", "ewneg")),
-            *((name, [a, b], {}) for name in ("ewsum", "ewprod", "ewdiv", "ewsub")),
+            *formula_calls(dtype, (g, a, b, c, g)),
             *((name, [a, b[0], c, g[:, :1], a], {}) for name in ("ewsum", "ewprod")),
+            ("ewdiv", [a, b], {}),
             ("ewsum", [a.T, b.T.copy()], {}),
             *(("reduce_sum", [tame], {"axes": axes}) for axes in (None, 0, 1)),
             ("reduce_sum", [np.broadcast_to(tame, (3, *shape))], {}),

@@ -8,8 +8,13 @@ from sample_tensors import generators, ordinary, shapes_within, small_shapes, sp
 
 import nnc
 
-UNARY = ("ewexp", "ewlog", "ewneg", "ewsqrt")
-ELEMENTWISE = (*UNARY, "ewsub", "ewdiv", "ewsum", "ewprod")
+FORWARD = [command for command in nnc.list_commands() if not command.is_backward]
+ELEMENTWISE = tuple(command.stem for command in FORWARD if command.family == "ew")
+UNARY = tuple(
+    command.stem
+    for command in FORWARD
+    if command.family == "ew" and command.inputs.declared == ("x",)
+)
 SCATTERS = ("scatter_update", "scatter_add", "scatter_sub", "scatter_mul", "scatter_div")
 DIFFERENTIABLE = (*ELEMENTWISE, "reduce_sum", "broadcast_to", *SCATTERS[:3])
 

@@ -69,7 +69,7 @@ class Case:
         operands = [spec for slot, spec in enumerate(self.call.inputs) if not indices >> slot & 1]
         dtypes = {spec.dtype for spec in (*operands, *self.call.outputs) if spec}
         usable = (b for b in self.command.backends if b.device == "cpu" and dtypes <= {*b.dtypes})
-        return [backend.name for backend in usable]
+        return [backend.name for backend in usable if backend.is_installed]
 
     def bound(self, slot: int) -> float | None:
         """The declared bound in ULP of an output that is present."""
