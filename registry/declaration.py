@@ -38,7 +38,7 @@ View = Callable[..., Any]
 """`(array, **params) -> array`: the result as a view of input 0, or None if it needs a copy."""
 
 
-@attrs.frozen(eq=False, repr=False, kw_only=True)
+@attrs.frozen(eq=False, repr=False, init=False, kw_only=True)
 class Declaration:
     """The fields of a `Command`, which `register_command` describes."""
 

@@ -8,7 +8,7 @@ from cli_calls import call
 from fresh_process import NNC, run_nnc, run_python
 
 import nnc
-from nnc.cli import SUBCOMMANDS
+from nnc.cli.group import SUBCOMMANDS
 from nnc.registry.text import printable
 
 
