@@ -19,7 +19,7 @@ from .operations import Conversion, Fused, Sized, View, sizes_of
 from .passes.memory import last_uses
 
 
-def assemble(computation: Computation, device: Device, outputs_given: bool) -> Executable:
+def executable_of(computation: Computation, device: Device, outputs_given: bool) -> Executable:
     """The first registers hold the inputs. Those of the outputs are filled too, if `given`."""
     assembler = _Assembler(computation, device, outputs_given)
     nodes = zip(computation.nodes, last_uses(computation), strict=True)

@@ -37,7 +37,7 @@ _builtin_calls = BoundedCache[Hashable, _Checked](4096)
 """Shared by all graphs, since `grad` makes a new one at each call. A user's body may change."""
 
 
-class Rewrite(NamedTuple):
+class Idiom(NamedTuple):
     """What a value that replaces an idiom was written as."""
 
     original: Value
@@ -57,9 +57,9 @@ class Builder:
         """In a definition, the type of whatever is computed from Python numbers alone."""
         self.ended = False
         """Whether the function that it traced has returned, so that its symbols are void."""
-        self.rewrites: dict[Value, Rewrite] = {}
+        self.idioms: dict[Value, Idiom] = {}
         self.inner_terms: set[Value] = set()
-        """Those of all the rewrites."""
+        """Those of all the idioms."""
         self.specs: list[Any] = [None]
         """Each value's `TensorSpec`, and None for `ABSENT`."""
         self.producers: list[Node | None] = [None]
@@ -280,6 +280,9 @@ class Builder:
         """`value` in the shape and float type of `like`, whose values are not read.
 
         It is broadcast along the axes that it lacks, and summed along those that `like` lacks.
+        That is the gradient of a sum, so the node is `ewsum_backward`, even in a forward graph.
+        `broadcast_to` neither sums nor casts, and needs the shape as a parameter, whereas two
+        named dimensions may only show in a call which of them is 1.
         """
         return self.append(builtin("ewsum_backward"), (value, like, ABSENT), 0b1)[0]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .assembly import assemble, may_reuse
+from .assembly import executable_of, may_reuse
 from .devices import Device, device_for
 from .machine import Executable, ProgramRunner
 from .nodes import Computation, Value
@@ -40,9 +40,13 @@ def optimize(
         outputs_given: Whether the caller has the outputs' memory.
         numbers: The values of weak inputs, if one is too large or too small for its usual type.
     """
+    # After these, no node runs by a body, takes a Python number or repeats another.
     computation = inline(sized)
     computation = convert_numbers(computation, numbers or {})
     computation = deduplicate(computation)
+
+    # Each node is now a sweep, a view or a kernel. Whatever would keep sweeps apart goes, and the
+    # outputs get their copies only once the needless ones are gone. These passes leave dead nodes.
     computation = lower(computation, device)
     computation = drop_ones(computation)
     computation = forward_copies(computation)
@@ -51,10 +55,15 @@ def optimize(
     computation = fold_views(computation)
     computation = rematerialize(computation)
     computation = prune(computation)
+
+    # Ever larger units form: sweeps into passes, passes along rows, and a kernel with the pass
+    # that follows it. Only `fuse` breaks the order of the nodes, which `schedule` mends.
     computation = fuse(computation)
     computation = schedule(computation)
     computation = fuse_rows(computation, device)
     computation = tailor(computation, device)
+
+    # Lifetimes follow from the final order, so memory comes last.
     if outputs_given:
         computation = write_outputs_last(computation, device)
     return plan_memory(computation, device, outputs_given)
@@ -92,10 +101,10 @@ def _compile(
         numbers = {
             value: x for value, x in given if sized.specs[value].weak and type(x) in (int, float)
         }
-        return assemble(optimize(sized, device, outputs_given, numbers), device, outputs_given)
+        return executable_of(optimize(sized, device, outputs_given, numbers), device, outputs_given)
 
     final = optimize(sized, device, outputs_given)
-    executable = assemble(final, device, outputs_given)
+    executable = executable_of(final, device, outputs_given)
     executable.fall_back_on(for_numbers)
     return final, executable
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..registry.catalog import BUILTIN, builtin
 from ..registry.shapes import pad_shape
 from ..registry.specs import Shape
-from .builder import Builder, Rewrite
+from .builder import Builder, Idiom
 from .nodes import ABSENT, Node, Value
 
 _DEEPEST_COMPARISON = 6
@@ -28,7 +28,7 @@ def stabilized(graph: Builder, node: Node) -> Value:
         if stable := idiom(match, *node.inputs):
             if graph.specs[stable] != graph.specs[result]:
                 stable = graph.stretch(stable, result)
-            graph.rewrites[stable] = Rewrite(result, frozenset(match.inner_terms))
+            graph.idioms[stable] = Idiom(result, frozenset(match.inner_terms))
             graph.inner_terms |= match.inner_terms
             return stable
     return result
@@ -50,7 +50,7 @@ class _Match:
     def node(self, value: Value, name: str) -> Node | None:
         """The node that makes `value`, as it was written, if it calls this built-in command."""
         graph = self.graph
-        written = graph.rewrites[value].original if value in graph.rewrites else value
+        written = graph.idioms[value].original if value in graph.idioms else value
         node = graph.producers[written]
         if node is None or node.command.stem != name or node.command.is_backward:
             return None

@@ -3,7 +3,6 @@
 import copyreg
 import os
 import sys
-from importlib import import_module
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,6 +10,7 @@ from .catalog import BUILTIN, DEFAULT, builtin
 from .command import Command
 from .errors import ArgumentError
 from .hooks import hook
+from .importing import import_module
 
 _START = os.urandom(8)
 _tokens: WeakKeyDictionary[Command, bytes] = WeakKeyDictionary()

@@ -11,6 +11,7 @@ from ...registry.dtypes import FLOATS
 from ...registry.shapes import broadcast_shapes
 from ...runtime.cpu.buffers import empty
 from ...runtime.cpu.copying import as_dense, copy_into
+from ...runtime.cpu.formula import MissingAxes
 from ...runtime.cpu.levels import Target
 from ...runtime.cpu.reducing import Combining, Sizes
 from ...runtime.kernels import Builds
@@ -29,10 +30,12 @@ class _Sum(IdentityKernel):
         full = call.outputs if call.command.is_backward else call.inputs
         return cast("Sizes", full.required(0).shape)
 
-    def missing_axes(self, call: Call) -> tuple[int, int]:
+    def missing_axes(self, call: Call) -> MissingAxes:
         axes = distinct_axes(call.params["axes"], len(self.shape(call)))
         dropped = 0 if call.params["keepdims"] else sum(1 << axis for axis in axes)
-        return (dropped, 0) if call.command.is_backward else (0, dropped)
+        if call.command.is_backward:
+            return MissingAxes(first_input=dropped)
+        return MissingAxes(outputs=dropped)
 
     def working_type(self, call: Call, reads: int) -> str:
         # A formula with a bool result compares its operands, but these terms become bools.

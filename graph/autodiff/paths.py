@@ -86,10 +86,10 @@ class Path:
             node = graph.producers[value]
             if node is None or value < first or max(node.outputs) in steps:
                 continue
-            rewrite = graph.rewrites.get(value)
-            if rewrite and not self.sources.isdisjoint(rewrite.inner_terms):
-                steps[value] = Same((rewrite.original,), (value,))
-                pending.append(rewrite.original)
+            idiom = graph.idioms.get(value)
+            if idiom and not self.sources.isdisjoint(idiom.inner_terms):
+                steps[value] = Same((idiom.original,), (value,))
+                pending.append(idiom.original)
             elif self.seeds_read(node):
                 steps[max(node.outputs)] = node
                 pending += [node.inputs[slot] for slot in node.operation.read_slots]

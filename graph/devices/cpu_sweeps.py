@@ -12,7 +12,7 @@ import attrs
 
 from ...registry.cache import BoundedCache
 from ...registry.dtypes import FLOATS, ITEMSIZE
-from ...runtime.cpu.formula import FormulaKernel
+from ...runtime.cpu.formula import FormulaKernel, MissingAxes
 from ...runtime.cpu.levels import CPU
 from ...runtime.cpu.listing import Output, Source, assemble
 from ...runtime.cpu.reducing import reduction_runner
@@ -96,11 +96,11 @@ class _SweepMaker:
             copies=tuple(copies),
             widens=not (reduced or missing_axes) and _only_widens(trace.expression),
             trace=trace,
-            dropped_axes=missing[1] >> leading,
+            dropped_axes=missing.outputs >> leading,
             narrow=self.giving,
         )
 
-    def _trace(self, slots: tuple[int, ...], reduced: int, missing: tuple[int, int]) -> _Trace:
+    def _trace(self, slots: tuple[int, ...], reduced: int, missing: MissingAxes) -> _Trace:
         formula, call = self._formula, self._call
         types = [spec and (spec.dtype, spec.weak) for spec in (*call.inputs, *call.outputs)]
         params = exact_key(tuple(call.params.values()))

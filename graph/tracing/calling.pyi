@@ -4,7 +4,7 @@ from typing import Any
 from .trees import Structure
 from .watching import Watch
 
-class Plan:
+class CompiledTrace:
     targets: list[int]
     def __init__(
         self,
@@ -20,7 +20,7 @@ class Plan:
 class Specialization:
     def __init__(
         self,
-        plan: Plan,
+        compiled: CompiledTrace,
         structure: Structure,
         leaves: Iterable[tuple[type, Any, Any]],
         watch: Watch,

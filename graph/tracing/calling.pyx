@@ -149,7 +149,7 @@ cdef class Pattern:
 
 
 @cython.final
-cdef class Plan:
+cdef class CompiledTrace:
     """All that a trace leaves behind. It keeps no state, so threads can share it.
 
     Args:
@@ -204,25 +204,25 @@ cdef class Plan:
 
 @cython.final
 cdef class Specialization:
-    """A plan, the arguments that it is for, and a watch on what else the function read."""
+    """A compiled trace, the arguments that it is for, and a watch on what else it read."""
 
-    cdef Plan plan
+    cdef CompiledTrace compiled
     cdef Pattern args, kwargs
     cdef Watch watch
     cdef Py_ssize_t generation
 
-    def __init__(self, Plan plan not None, structure, leaves, Watch watch not None):
-        cdef Pattern both = Pattern(structure, iter(plan.targets), iter(leaves))
-        self.plan, self.watch, self.generation = plan, watch, generation
+    def __init__(self, CompiledTrace compiled not None, structure, leaves, Watch watch not None):
+        cdef Pattern both = Pattern(structure, iter(compiled.targets), iter(leaves))
+        self.compiled, self.watch, self.generation = compiled, watch, generation
         self.args, self.kwargs = both.children
 
     cpdef list bind(self, tuple args, dict kwargs):
         """The registers for a call, or None if it needs another trace."""
-        cdef list registers = self.plan.registers[:]
+        cdef list registers = self.compiled.registers[:]
         if (
             self.args.match(args, registers)
             and self.kwargs.match_items(kwargs, registers)
-            and self.plan.compute_numbers(registers)
+            and self.compiled.compute_numbers(registers)
         ):
             return registers
         return None
@@ -232,7 +232,7 @@ cdef class Specialization:
         return self.generation == generation and self.watch.unchanged()
 
     def run(self, list registers not None):
-        return self.plan.run(registers)
+        return self.compiled.run(registers)
 
 
 cdef class Caller:
@@ -254,7 +254,7 @@ cdef class Caller:
                 registers = known.bind(args, kwargs)
                 if registers is not None:
                     if known.is_current():
-                        return known.plan.run(registers)
+                        return known.compiled.run(registers)
                     self._forget()
                     break
         return self._call_in_general(args, kwargs)

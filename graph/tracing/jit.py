@@ -13,10 +13,10 @@ from ...registry.errors import ArgumentError
 from ..constants import exact_key
 from ..derivatives import users_functions
 from ..symbols import Symbol
-from .calling import Caller, Plan, Specialization
+from .calling import Caller, CompiledTrace, Specialization
+from .finishing import compile_trace
 from .numbers import TracedNumber
 from .numpy_api.operands import is_traced
-from .planning import plan_of
 from .reach import Reach
 from .scope import MixedGraphsError, tracing
 from .trace import PLAIN_VALUES, Trace, as_array, graph_of, run_traced, users_graph
@@ -48,11 +48,11 @@ def jit(
         stabilize: Whether idioms that overflow, such as `log(1 + exp(x))`, are replaced by the
             commands that do not.
     """
-    numbers = positions_of(static_argnums, "static_argnums")
+    positions = positions_of(static_argnums, "static_argnums")
     names = (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames)
     if function is None:
-        return partial(jit, static_argnums=numbers, static_argnames=names, stabilize=stabilize)
-    return Jitted(function, numbers, names, stabilize)
+        return partial(jit, static_argnums=positions, static_argnames=names, stabilize=stabilize)
+    return Jitted(function, positions, names, stabilize)
 
 
 class _Leaf(NamedTuple):
@@ -92,15 +92,15 @@ class Jitted(Transformed, Caller):
     def __init__(
         self,
         function: Callable[..., Any],
-        numbers: tuple[int, ...],
+        positions: tuple[int, ...],
         names: tuple[str, ...],
         stabilize: bool,
         is_method: bool = False,
     ) -> None:
-        super().__init__(function, numbers, names, stabilize, is_method)
+        super().__init__(function, positions, names, stabilize, is_method)
         self.traces = 0
         """How often the function has been traced for a call on arrays."""
-        self._static = _static_arguments(function, numbers, names)
+        self._static = _static_arguments(function, positions, names)
         self._stabilize, self._is_method = stabilize, is_method
         self._known: BoundedCache[Hashable, tuple[Specialization, ...]] = BoundedCache(_MOST_KINDS)
         self._as_method: Jitted | None = self if is_method else None
@@ -110,8 +110,8 @@ class Jitted(Transformed, Caller):
         if instance is None:
             return self
         if self._as_method is None:
-            numbers, names, stabilize, _ = self._options
-            self._as_method = Jitted(self.__wrapped__, numbers, names, stabilize, is_method=True)
+            positions, names, stabilize, _ = self._options
+            self._as_method = Jitted(self.__wrapped__, positions, names, stabilize, is_method=True)
         return MethodType(self._as_method, instance)
 
     def _forget(self) -> None:
@@ -134,15 +134,16 @@ class Jitted(Transformed, Caller):
                 self._forget()
                 break
         try:
-            plan, watch = self._trace(structure, leaves)
+            compiled, watch = self._trace(structure, leaves)
         except MixedGraphsError as error:
             return self._inline(users_graph(error), structure, leaves)
         if watch is not None:
-            known = Specialization(plan, structure, leaves, watch)
+            # Later calls reuse the trace if their arguments match these, and the watch agrees.
+            known = Specialization(compiled, structure, leaves, watch)
             variants = (known, *self._known.get(key, ())[: _MOST_VARIANTS - 1])
             self._known.keep(key, variants, int(key not in self._known))
             self._remember(known)
-        return plan([leaf.value for leaf in leaves])
+        return compiled([leaf.value for leaf in leaves])
 
     def _static_keys(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Any]:
         """For each leaf, the function that tells its values apart; None if it is traced."""
@@ -155,7 +156,15 @@ class Jitted(Transformed, Caller):
                 else:
                     yield _static_key if is_static or isinstance(leaf, PLAIN_VALUES) else None
 
-    def _trace(self, structure: Structure, leaves: list[_Leaf]) -> tuple[Plan, Watch | None]:
+    def _trace(
+        self, structure: Structure, leaves: list[_Leaf]
+    ) -> tuple[CompiledTrace, Watch | None]:
+        """Call the function on symbols, and compile the graph.
+
+        The `Watch` tells later whether all that the function closes over is still as it was. There
+        is none if the trace holds for this call alone, as when the function draws random numbers.
+        """
+        # What the function can read besides its traced arguments, as it is before the call.
         reach = Reach(self.__wrapped__, *[leaf.value for leaf in leaves if leaf.key_of])
         stand_ins: list[Any] = []
 
@@ -168,7 +177,7 @@ class Jitted(Transformed, Caller):
         trace, results = run_traced(body)
         watch = reach.watch_after_call(*filter(users_functions, trace.commands))
         trace.drop_copies()
-        return plan_of(trace, results, stand_ins), watch
+        return compile_trace(trace, results, stand_ins), watch
 
     def _inline(self, graph: Any, structure: Structure, leaves: list[_Leaf]) -> Any:
         """Add the function's nodes to a graph that is being built."""
@@ -190,10 +199,10 @@ class Jitted(Transformed, Caller):
 
 
 def _static_arguments(
-    function: Any, numbers: tuple[int, ...], names: tuple[str, ...]
+    function: Any, positions: tuple[int, ...], names: tuple[str, ...]
 ) -> set[int | str]:
     """Each static argument's position and name, since a call may give it either way."""
-    static: set[int | str] = {*numbers, *names}
+    static: set[int | str] = {*positions, *names}
     if not static:
         return static
     try:
@@ -204,9 +213,7 @@ def _static_arguments(
     positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
     unknown: list[Any] = []
     if inspect.Parameter.VAR_POSITIONAL not in kinds:
-        unknown += [
-            number for number in numbers if not -len(positional) <= number < len(positional)
-        ]
+        unknown += [i for i in positions if not -len(positional) <= i < len(positional)]
     if inspect.Parameter.VAR_KEYWORD not in kinds:
         unknown += [name for name in names if name not in {p.name for p in parameters}]
     if unknown:

@@ -113,9 +113,9 @@ class TracedNumber:
         return values[self.position]
 
     def _derive(self, function: Callable[..., Any], *operands: Any) -> "TracedNumber":
+        if function is operator.pow and not _is_whole(operands[1]):
+            function = _real_power
         example = function(*[x.example if type(x) is TracedNumber else x for x in operands])
-        if type(example) not in _DTYPES:
-            raise refusal(f"the result is {example!r}, which is not a real number", DTypeError)
         number = TracedNumber(self.graph, example, function, operands)
         if function is operator.pow and all(_is_whole(operand) for operand in operands):
             TracedNumber(self.graph, type(example) is int, _is_whole, (number,)).pin()
@@ -182,6 +182,14 @@ class TracedNumber:
     __neg__, __pos__, __abs__ = _unary(operator.neg), _unary(operator.pos), _unary(abs)
     __round__, __trunc__ = _unary(round), _unary(math.trunc)
     __floor__, __ceil__ = _unary(math.floor), _unary(math.ceil)
+
+
+def _real_power(base: Any, exponent: Any) -> Any:
+    """Any call, and not just the traced one, may give a fractional power a negative base."""
+    power = base**exponent
+    if isinstance(power, complex):
+        raise refusal(f"the result is {power!r}, which is not a real number", DTypeError)
+    return power
 
 
 def _is_whole(number: Any) -> bool:

@@ -18,9 +18,9 @@ from ...registry.shapes import may_equal
 from ..constants import frozen_copy
 from ..nodes import Computation
 from ..symbols import Symbol
+from .finishing import compile_trace
 from .jit import jit
 from .numpy_api.operands import as_operand, converted, is_traced, stretched
-from .planning import plan_of
 from .refusals import refusal
 from .scope import MixedGraphsError, check_not_leaked, mixed_graphs, tracing
 from .trace import Trace, as_array, graph_of, run_traced, users_graph
@@ -139,7 +139,7 @@ def _vjp_on_arrays(function: Any, primals: tuple[Any, ...], has_aux: bool) -> tu
     computation = trace.computation({str(i): symbol for i, symbol in enumerate(results)})
     arrays = list(trace.arrays.values())
     pull_back = jit(partial(_repeat_and_pull_back, computation, result_structure))
-    result, *aux = plan_of(trace, (result, *aux))()
+    result, *aux = compile_trace(trace, (result, *aux))()
     stored = unflatten(structure, arrays), arrays[len(leaves) :]
     return result, partial(pull_back, *stored), *aux
 
@@ -171,7 +171,7 @@ def _staged(body: Callable[[Any, Any], Any], operands: Any, others: Any = None) 
         trace, results = run_traced(on_inputs)
     except MixedGraphsError as error:
         return body(users_graph(error), operands)
-    return plan_of(trace, results)()
+    return compile_trace(trace, results)()
 
 
 class _Call:

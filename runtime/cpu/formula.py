@@ -1,7 +1,7 @@
 """The kernel of a formula, which serves every layout and type, and fuses in graphs."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from typing import cast as typed
 
 from ...registry.calls import Call
@@ -18,6 +18,13 @@ from .levels import Target
 from .listing import Output, Source, assemble, source
 from .reducing import Combining, Sizes, reduction_runner
 from .tiles import TilePass
+
+
+class MissingAxes(NamedTuple):
+    """Masks of the axes of a formula's shape that a slot does not have, not even with size 1."""
+
+    first_input: int = 0
+    outputs: int = 0
 
 
 class FormulaKernel(Kernel):
@@ -56,9 +63,9 @@ class FormulaKernel(Kernel):
         """The shape over which the formula runs."""
         return typed("Sizes", common_shape(call.inputs, call.outputs))
 
-    def missing_axes(self, call: Call) -> tuple[int, int]:
+    def missing_axes(self, call: Call) -> MissingAxes:
         """The axes of that shape which the first input and the outputs do not have."""
-        return 0, 0
+        return MissingAxes()
 
     def combining(self, call: Call) -> Combining:
         """The operation that reduces the outputs which lack some axes."""
@@ -66,15 +73,18 @@ class FormulaKernel(Kernel):
 
     def sweeps(self, call: Call) -> dict[int, list[int]]:
         """The output slots, by the mask of the axes that they are reduced over."""
-        shape, missing = self.shape(call), self.missing_axes(call)[1]
-        long_axes = sum(1 << axis for axis, size in enumerate(shape) if size != 1)
+        shape, missing = self.shape(call), self.missing_axes(call).outputs
+        long_axes = _long_axes(shape)
         sweeps: dict[int, list[int]] = {}
         for slot, spec in enumerate(call.outputs):
-            if spec:
-                padded = () if missing else pad_shape(spec.shape, len(shape))
-                ones = sum(1 << axis for axis, size in enumerate(padded) if size == 1)
-                # Only a reducing pass can drop axes, even those of size 1.
-                sweeps.setdefault((ones | missing) & long_axes or missing, []).append(slot)
+            if not spec:
+                continue
+            if missing:
+                # Only a reducing pass can drop axes, so it takes them even if all have size 1.
+                reduced = missing & long_axes or missing
+            else:
+                reduced = long_axes & ~_long_axes(pad_shape(spec.shape, len(shape)))
+            sweeps.setdefault(reduced, []).append(slot)
         return sweeps
 
     def trace(
@@ -143,6 +153,10 @@ class FormulaKernel(Kernel):
             combining = self.combining(call)
             return reduction_runner(self.target, outputs, self.shape(call), reduced, combining)
         return TilePass(assemble(self.target, outputs))
+
+
+def _long_axes(shape: Sequence[object]) -> int:
+    return sum(1 << axis for axis, size in enumerate(shape) if size != 1)
 
 
 def _operand(given: Scalar, working: str) -> Scalar:

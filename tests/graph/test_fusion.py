@@ -88,9 +88,9 @@ def test_sums_take_their_terms_from_the_sweep(graph, x, mean):
 
 
 def test_a_sum_reads_a_stored_value_rather_than_compute_it_again(graph, x):
-    exponential = nnc.ewexp(x)
-    y = exponential / nnc.reduce_sum(exponential)
-    expected = [("fused", ["ewexp"]), ("sum", ["reduce_sum"]), ("fused", ["ewdiv"])]
+    root = nnc.ewsqrt(x)
+    y = root / nnc.reduce_sum(root)
+    expected = [("fused", ["ewsqrt"]), ("sum", ["reduce_sum"]), ("fused", ["ewdiv"])]
     assert stages(graph.compile(y=y)) == expected
     assert peak_tensors(graph, x, y=y) == 1
 

@@ -269,3 +269,12 @@ def test_pandas_data_are_arguments():
     assert_array_equal(nnc.jit(lambda t: t["a"] * t["b"])(dict(table)), [3, 8])
     with pytest.raises(nnc.IndexRangeError, match=r"dict\(table\)"):
         nnc.jit(lambda t: t["a"])(table)
+
+
+def test_a_power_that_turns_complex_is_refused_in_any_call():
+    scaled, x = nnc.jit(lambda x, scale: x * scale**0.5), np.ones(2)
+    with pytest.raises(nnc.DTypeError, match="not a real number"):
+        scaled(x, -4.0)
+    assert_array_equal(scaled(x, 4.0), [2, 2])
+    with pytest.raises(nnc.DTypeError, match="not a real number"):
+        scaled(x, -4.0)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nnc
-from nnc.graph.tracing import programs
+from nnc.graph.tracing import sharing
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -91,9 +91,9 @@ def test_a_pullback_keeps_the_values_of_its_own_call():
 
 
 def test_a_bare_gradient_runs_the_function_at_each_call_and_compiles_twice_at_most(monkeypatch):
-    compilations, compile_computation = [], programs.compile_computation
+    compilations, compile_computation = [], sharing.compile_computation
     monkeypatch.setattr(
-        programs, "compile_computation", lambda c: compilations.append(c) or compile_computation(c)
+        sharing, "compile_computation", lambda c: compilations.append(c) or compile_computation(c)
     )
     for step in range(2, 7):
         data = X * step

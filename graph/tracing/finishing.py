@@ -1,4 +1,4 @@
-"""From a finished trace to the plan that a call runs."""
+"""From a finished trace to what a call runs: an executable, and the places of its operands."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..symbols import Symbol
-from .calling import Plan
+from .calling import CompiledTrace
 from .numbers import TracedNumber, needed_for, numbers_of
-from .programs import compiled
+from .sharing import shared_executable
 from .trace import Trace
 from .trees import flatten
 
 
-def plan_of(trace: Trace, results: Any, arguments: Sequence[Any] = ()) -> Plan:
+def compile_trace(trace: Trace, results: Any, arguments: Sequence[Any] = ()) -> CompiledTrace:
     """How to compute a tree of results.
 
     Args:
@@ -24,16 +24,16 @@ def plan_of(trace: Trace, results: Any, arguments: Sequence[Any] = ()) -> Plan:
     """
     leaves, structure = flatten(results)
     symbols = {str(i): leaf for i, leaf in enumerate(leaves) if isinstance(leaf, Symbol)}
-    executable, scalars = compiled(trace.computation(symbols))
+    executable, scalars = shared_executable(trace.computation(symbols))
     registers = _Registers(trace, scalars)
     steps = registers.steps_for([x for x in (*arguments, *leaves) if isinstance(x, TracedNumber)])
     targets = [registers.place_of(argument) for argument in arguments]
     for argument, target in zip(arguments, targets, strict=True):
         if isinstance(argument, Symbol):
-            registers.values[target] = None  # the plan must not keep this call's arrays alive
+            registers.values[target] = None  # the result must not keep this call's arrays alive
     outputs = iter(range(len(symbols)))
     sources = [~next(outputs) if isinstance(x, Symbol) else registers.place_of(x) for x in leaves]
-    return Plan(executable, registers.values, targets, steps, structure, sources)
+    return CompiledTrace(executable, registers.values, targets, steps, structure, sources)
 
 
 class _Registers:

@@ -34,7 +34,7 @@ _programs: BoundedCache[Hashable, _Compiled] = BoundedCache(_MOST_COMPILED_NODES
 change_listeners.append(_programs.clear)
 
 
-def compiled(computation: Computation) -> tuple[Executable, list[Any]]:
+def shared_executable(computation: Computation) -> tuple[Executable, list[Any]]:
     """An executable, which equal computations share, and the scalars that follow its inputs.
 
     A scalar constant that has differed between two of them becomes an input, so that a changing
