@@ -31,13 +31,38 @@ def is_sole_accumulator(inputs: tuple[Any, ...], out: tuple[Any, ...]) -> bool:
         and out[0].flags.owndata
         and out[0].flags.writeable
         and _is_at_an_operator(sys._getframe(2))
-        and sys.getrefcount(out[0]) <= _references_of_one_name()
+        and sys.getrefcount(out[0]) + _borrowed(sys._getframe(2)) <= _references_of_one_name()
     )
 
 
 def _is_at_an_operator(frame: FrameType) -> bool:
     """`np.add(a, b, out=a)` reaches the same hook, and binds no name."""
     return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "BINARY_OP"
+
+
+def _borrowed(frame: FrameType) -> int:
+    """The most references to the target of a frame's `+=` that its count may leave out.
+
+    From Python 3.14, the stack may borrow a local's reference, and a parameter its caller's.
+    """
+    if "LOAD_FAST_BORROW" not in dis.opmap:
+        return 0
+    code = frame.f_code
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    store = next(step for step in steps if step.offset > frame.f_lasti)
+    if not store.opname.startswith("STORE_FAST"):
+        return 0
+    name = _names_in(store)[0]
+    on_the_stack = any(
+        "BORROW" in step.opname and name in _names_in(step)
+        for step in steps
+        if step.positions and step.positions.lineno == frame.f_lineno
+    )
+    return on_the_stack + (name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+
+
+def _names_in(step: dis.Instruction) -> tuple[str, ...]:
+    return step.argval if isinstance(step.argval, tuple) else (step.argval,)
 
 
 @cache
@@ -48,6 +73,6 @@ def _references_of_one_name() -> int:
         def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = ()) -> int:
             return sys.getrefcount(out[0])
 
-    total: Any = np.zeros(1)
-    total += Probe()
-    return int(total)
+    totals: list[Any] = [np.zeros(1)]  # an item is never borrowed
+    totals[0] += Probe()
+    return int(totals[0])
