@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+import nnc
 
 settings.register_profile(
     "seeded",
@@ -8,3 +11,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def any_threads():
+    """Lets a test set the thread count."""
+    threads = nnc.info()["threads"]
+    yield
+    nnc.set_threads(threads)

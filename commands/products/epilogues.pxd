@@ -4,8 +4,8 @@ from libc.string cimport memcpy
 
 from ...runtime.cpu.passes cimport Code, run_steps
 from .blocks cimport Panels
-from .schedule cimport MOST_OPERANDS, has_dense_rows, round_up
-from .walks cimport COLUMNS, ROWS
+from .schedule cimport MOST_OPERANDS, Y, has_dense_rows, round_up
+from .walks cimport COLUMNS, ROWS, Operand, Walk, stride_of
 from .workspaces cimport (
     A_CONSTANT, THE_SUMS, TILE_ROWS, UNCUT, Block, Epilogue, Workspace, corner_of, gather,
     next_part, offsets_of, scatter,
@@ -23,16 +23,39 @@ cdef struct Place:
     bint is_copy
 
 
-cdef inline Place place_of(
+cdef inline bint lies_as_needed(
+    Workspace* space, int operand, Block* tile, bint by_rows
+) noexcept nogil:
+    """Whether the steps can take an operand where it is: by rows, or else the tile as one run."""
+    cdef Operand* source = &space.job.problem.operands[operand]
+    cdef Walk* rows = &source.walks[ROWS]
+    return has_dense_rows(source) and (
+        by_rows
+        or not rows.last and stride_of(rows) == space.sums.pitch
+        and tile.count[COLUMNS] == space.job.schedule.columns
+    )
+
+
+cdef inline Place fetch(
     Workspace* space, int port, Block* tile, char* sums, bint by_rows
 ) noexcept nogil:
+    """The place of a port's tile. Sums in y are copied, since no step may write what it reads."""
     cdef int operand = space.job.epilogue.operands[port]
     cdef char* buffer = space.registers.buffers + port * space.registers.buffer_size
-    if operand == THE_SUMS:
+    cdef Panels copy = Panels(buffer, space.sums.pitch, UNCUT, 0)
+    cdef Py_ssize_t* rows
+    if operand == THE_SUMS and not space.job.schedule.sums_in_y:
         return Place(port, sums, space.sum_rows, False)
-    if by_rows and has_dense_rows(&space.job.problem.operands[operand]):
-        buffer = corner_of(space, operand, COLUMNS, tile)
-        return Place(port, buffer, offsets_of(space, operand, ROWS, tile).bytes, False)
+    if operand == THE_SUMS and lies_as_needed(space, Y, tile, False):
+        sums = corner_of(space, Y, COLUMNS, tile) + tile.first[ROWS] * copy.pitch
+        memcpy(buffer, sums, tile.count[ROWS] * copy.pitch)
+    elif operand == THE_SUMS:
+        gather(space, &copy, Y, ROWS, COLUMNS, tile)
+    elif lies_as_needed(space, operand, tile, by_rows):
+        rows = offsets_of(space, operand, ROWS, tile).bytes
+        return Place(port, corner_of(space, operand, COLUMNS, tile), rows, False)
+    elif port < space.job.epilogue.code.inputs:
+        gather(space, &copy, operand, ROWS, COLUMNS, tile)
     return Place(port, buffer, space.sum_rows, True)
 
 
@@ -50,10 +73,7 @@ cdef inline void run_tile(Workspace* space, Block* tile, char* sums) noexcept no
         if epilogue.operands[port] == A_CONSTANT:
             registers[port] = epilogue.constants[port]
             continue
-        places[count] = place_of(space, port, tile, sums, by_rows)
-        if places[count].is_copy and port < code.inputs:
-            copy.data = places[count].data
-            gather(space, &copy, epilogue.operands[port], ROWS, COLUMNS, tile)
+        places[count] = fetch(space, port, tile, sums, by_rows)
         count += 1
     if not by_rows:
         length = tile.count[ROWS] * width
@@ -72,6 +92,7 @@ cdef inline void run_tile(Workspace* space, Block* tile, char* sums) noexcept no
 
 
 cdef inline void run_epilogue(Workspace* space, Block* strip, char* sums) noexcept nogil:
+    """The sums are in y if the schedule puts them there, and else at `sums`."""
     cdef Block tile = strip[0]
     tile.count[ROWS] = 0
     while next_part(&tile, strip, ROWS, TILE_ROWS):

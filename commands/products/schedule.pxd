@@ -221,10 +221,8 @@ cdef inline void orient(Schedule* schedule, Problem* problem) noexcept nogil:
         choose_dots(schedule, problem)
     else:
         choose_tiles(schedule, problem)
-    schedule.sums_in_y = (
-        has_dense_rows(&problem.operands[Y]) and problem.sizes[DEPTH] <= BRANCH
-        and not problem.has_epilogue
-    )
+    # Even before an epilogue, since the arithmetic then hides the wait for y's memory.
+    schedule.sums_in_y = has_dense_rows(&problem.operands[Y]) and problem.sizes[DEPTH] <= BRANCH
 
 
 cdef inline bint needs_no_copies(Schedule* schedule, Problem* problem) noexcept nogil:
@@ -235,7 +233,8 @@ cdef inline bint needs_no_copies(Schedule* schedule, Problem* problem) noexcept 
             return False
     return (
         schedule.sums_in_y and schedule.rows <= STRIP and problem.sizes[DEPTH] <= schedule.chunk
-        and not (schedule.packs_a or schedule.packs_b or schedule.keeps_b or problem.has_bias)
+        and not (schedule.packs_a or schedule.packs_b or schedule.keeps_b)
+        and not (problem.has_bias or problem.has_epilogue)
     )
 
 

@@ -156,7 +156,7 @@ cdef inline void sum_block(Workspace* space, Block* block, char* branch) noexcep
             multiply(space.job, sums, &product)
             if is_last and has_bias and not has_bias_row:
                 add_bias(space, &part, sums, product.c_rows)
-            if is_last and not branch and not in_y:
+            if is_last and not branch and (problem.has_epilogue or not in_y):
                 write_strip(space, &part, sums)
             if branch or not (product.fresh and is_last):
                 sums += STRIP * space.sums.pitch

@@ -43,6 +43,7 @@ def finish(y, row, column, full):
         (70, 20, 64),
         (50, 600, 300),
         (999, 4, 3),
+        (100, 4, 256),
         (20, 5000, 130),
         (3, 0, 4),
     ],
@@ -90,6 +91,16 @@ def test_a_convolution_runs_them_too(format, group, filters):
 def test_other_passes_stay_apart(dtype, function):
     kinds = kinds_when_run(lambda x: function(x, nnc.gemm(x, x)), x=normal(8, 8, dtype=dtype))
     assert len(kinds) == 2
+
+
+@pytest.mark.usefixtures("any_threads")
+@pytest.mark.parametrize("columns", [32, 100, 700])
+def test_threads_share_a_product_with_its_epilogue(columns):
+    w, row = normal(200, columns), normal(columns)
+    nnc.set_threads(3)
+    inputs = {"x": normal(1000, 200), "column": normal(1000, 1), "full": normal(1000, columns)}
+    kinds = kinds_when_run(lambda x, **others: finish(nnc.gemm(x, w), row, **others), **inputs)
+    assert kinds == ["kernel"]
 
 
 def test_products_of_one_kind_keep_their_own_constants():

@@ -1,10 +1,6 @@
 import pytest
 
-import nnc
-
 
 @pytest.fixture(autouse=True)
-def _restore_threads():
-    threads = nnc.info()["threads"]
-    yield
-    nnc.set_threads(threads)
+def _restore_threads(any_threads):
+    """Every test here may set the thread count."""
