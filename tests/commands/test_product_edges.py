@@ -5,6 +5,7 @@ import mmap
 
 import numpy as np
 import pytest
+from fresh_process import answer_of
 from sample_tensors import assert_same_bits
 
 import nnc
@@ -84,3 +85,21 @@ def test_products():
 def test_convolutions():
     for seed in range(60):
         check_a_convolution(seed)
+
+
+def test_a_networks_gradients_have_the_same_bits_at_every_level():
+    code = """
+        import hashlib, numpy as np, nnc
+        rng, answer = np.random.default_rng(0), []
+        def loss(x, w, depthwise, v):
+            y = nnc.convolution(nnc.convolution(x, w, pads=1), depthwise, group=19, strides=2)
+            y = nnc.max_pool(y * y, kernel_shape=2) + nnc.average_pool(y, kernel_shape=2)
+            return nnc.reduce_sum((y @ v) ** 2)
+        for dtype in ("float32", "float64"):
+            shapes = [(2, 3, 9, 221), (19, 3, 3, 3), (19, 1, 3, 3), (109, 5)]
+            inputs = [rng.standard_normal(shape).astype(dtype) for shape in shapes]
+            gradients = nnc.grad(loss, argnums=(0, 1, 2, 3))(*inputs)
+            answer += [hashlib.sha256(each.tobytes()).hexdigest() for each in gradients]
+    """
+    first, *others = (answer_of(code, NNC_CPU_LEVEL=level) for level in supported_levels())
+    assert all(other == first for other in others)
