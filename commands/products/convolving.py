@@ -196,7 +196,8 @@ def _grouper(shape: Any, part: str, format: str, groups: int) -> Callable[[Array
     leading = images, groups, channels // groups
     if part == "filters":
         leading = groups, images // groups, channels
-    order, grouped = channels_first(len(shape), format), (*leading, *sizes)
+    order = channels_first(len(shape), format)
+    grouped: Any = (*leading, *sizes)
     return lambda x: x.reshape(shape).transpose(order).reshape(grouped)
 
 

@@ -1,7 +1,6 @@
 """The part of an image that some windows read, with zeros where they reach past it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -66,8 +65,8 @@ class Padding:
             source.append(slice(start, stop))
             first = max(start + axis.before, 0)
             inside.append(slice(first, first + stop - start))
-        self.source: Any = (..., *source)
-        self.inside: Any = (..., *inside)
+        whole = [slice(None)] * len(leading)
+        self.source, self.inside = (*whole, *source), (*whole, *inside)
         self.pads = [part.stop - part.start for part in inside] != shape[len(leading) :]
         self.copies = self.pads or always
         self.stored = [shape[axis] for axis in order]
