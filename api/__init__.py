@@ -56,6 +56,7 @@ _LAZY_NAMES = {
     "vjp": "nnc.graph.tracing.transforms",
     "jvp": "nnc.graph.tracing.transforms",
     "load": "nnc.interop.files",
+    "to_torch": "nnc.interop.torch",
 }
 
 if TYPE_CHECKING:
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from ..graph.tracing.transforms import value_and_grad as value_and_grad
     from ..graph.tracing.transforms import vjp as vjp
     from ..interop.files import load as load
+    from ..interop.torch import to_torch as to_torch
     from ..registry.planner import Plan as Plan
     from ..registry.planner import plan_backward as plan_backward
     from ..runtime.cpu.buffers import empty_cache as empty_cache

@@ -13,6 +13,7 @@ HOOKS.update(
         "gradients of a definition": "nnc.graph.definitions.traced_gradients:traced_gradients",
         "save_program": "nnc.interop.files:save",
         "run_on_dask": "nnc.interop.dask:run_program",
+        "trace on Dask": "nnc.interop.dask:run_traced",
         "reference of a body": "nnc.graph.definitions.references:reference_of_body",
         "pickle a definition": "nnc.graph.definitions.shipping:reduce_by_value",
         "run a broadcast kernel": "nnc.runtime.broadcasting:run_broadcast",

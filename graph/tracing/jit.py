@@ -10,6 +10,7 @@ import numpy as np
 
 from ...registry.cache import BoundedCache
 from ...registry.errors import ArgumentError
+from ...registry.hooks import hook
 from ..constants import exact_key
 from ..derivatives import users_functions
 from ..symbols import Symbol
@@ -19,7 +20,7 @@ from .numbers import TracedNumber
 from .numpy_api.operands import is_traced
 from .reach import Reach
 from .scope import MixedGraphsError, tracing
-from .trace import PLAIN_VALUES, Trace, as_array, graph_of, run_traced, users_graph
+from .trace import PLAIN_VALUES, Trace, as_array, graph_of, has_lazy, run_traced, users_graph
 from .trees import Structure, flatten, map_leaves, unflatten
 from .watching import Watch
 from .wrapping import Transformed, positions_of
@@ -121,6 +122,8 @@ class Jitted(Transformed, Caller):
 
     def _call_in_general(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given, structure = flatten((args, kwargs))
+        if has_lazy(given):
+            return hook("trace on Dask")(self, args, kwargs)
         leaves = list(map(_Leaf.of, given, self._static_keys(args, kwargs)))
         graph = graph_of(given)
         if graph is not None:

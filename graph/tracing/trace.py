@@ -8,6 +8,7 @@ import numpy as np
 
 from ...registry.command import Command
 from ...registry.errors import Error
+from ...runtime.labelled import without_labels
 from ...runtime.tensors import Array, as_input
 from ..constants import frozen_copy
 from ..graph import Graph
@@ -109,6 +110,11 @@ def graph_of(leaves: Iterable[Any]) -> Any:
             check_not_leaked(leaf.graph)
             return leaf.graph
     return traced_graph()
+
+
+def has_lazy(leaves: Iterable[Any]) -> bool:
+    """Whether any is a Dask array, with which a call goes to the hook "trace on Dask"."""
+    return any(hasattr(type(without_labels(leaf)), "__dask_graph__") for leaf in leaves)
 
 
 def users_graph(error: MixedGraphsError) -> Any:

@@ -14,6 +14,7 @@ import numpy as np
 from ...registry.catalog import ops
 from ...registry.dtypes import FLOATS
 from ...registry.errors import ArgumentError, GradientError, ShapeError
+from ...registry.hooks import hook
 from ...registry.shapes import may_equal
 from ..constants import frozen_copy
 from ..nodes import Computation
@@ -23,7 +24,7 @@ from .jit import jit
 from .numpy_api.operands import as_operand, converted, is_traced, stretched
 from .refusals import refusal
 from .scope import MixedGraphsError, check_not_leaked, mixed_graphs, tracing
-from .trace import Trace, as_array, graph_of, run_traced, users_graph
+from .trace import Trace, as_array, graph_of, has_lazy, run_traced, users_graph
 from .trees import Structure, flatten, leaves_like, map_leaves, unflatten
 from .wrapping import Transformed, positions_of
 
@@ -65,6 +66,8 @@ class Gradient(Transformed):
                 f"argnums is {self._positions}, but the call has {len(args)} positional arguments",
                 ArgumentError,
             )
+        if has_lazy(flatten((args, kwargs))[0]):
+            return hook("trace on Dask")(self, args, kwargs)
         positions = [position % len(args) for position in self._positions]
         if len(set(positions)) < len(positions):
             raise refusal(f"argnums {self._positions} names an argument twice", ArgumentError)

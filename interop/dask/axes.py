@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
+from ...commands.movement.padding import margins
 from ...graph.builder import Builder
 from ...graph.nodes import Node
 from ...registry.catalog import BUILTIN, builtin
@@ -97,8 +98,8 @@ def _slice(y: Shape, *inputs: Shape, starts: Any, axes: Any, **_: Any) -> Signat
 
 
 def _pad(y: Shape, x: Shape, pads: Any, axes: Any, **_: Any) -> Signature:
-    listed = range(len(x)) if axes is None else axes
-    return _along([a for i, a in enumerate(listed) if pads[i] or pads[len(listed) + i]], y, x)
+    sides = margins(len(x), pads, axes)
+    return _along([axis for axis, widths in enumerate(sides) if any(widths)], y, x)
 
 
 def _selected(x: Shape, indices: Shape, axis: int | None) -> tuple[Labels, Labels, Labels]:

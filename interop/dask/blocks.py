@@ -4,8 +4,10 @@
 # mypy: allow-untyped-calls
 
 import math
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from ...registry.dtypes import FLOATS
 from ...runtime.tensors import NUMPY_DTYPES
 from .chunks import Chunking, Chunks
 from .parts import Layout, Part, Piece, grid_chunks
-from .tasks import Task, UnknownAxis, first_rows, identity, pick
+from .tasks import Task, UnknownAxis, first_rows, identity, pick, two_rows
 
 Grid = tuple[Chunks, ...]
 
@@ -80,15 +82,19 @@ class Blocks:
             layouts.append(layouts[each.operand])
         cut_axes = [[(axis, *cut) for axis, cut in enumerate(each) if cut] for each in layouts]
         task = Task(Program(part.computation), cut_axes[: len(part.taken)], unknown)
-        # Dask repeats an axis of one chunk along any axis of the grid, so those go on the first.
-        indices = [tuple(cut.grid_axis if cut else 0 for cut in layout) for layout in layouts]
-        grid_axes = tuple(range(len(grid) or any(indices)))
+        indices = [_indices(*pair, len(grid)) for pair in zip(layouts, arrays, strict=True)]
+        rank = len(grid) + max(layout.count(None) for layout in part.layouts.values())
+        axes = tuple(sorted({*range(rank), *chain(*indices)}))
+        if lacking := tuple(sorted({*axes} - {*chain(*indices)})):
+            # Dask's fusion loses blocks when an axis of `new_axes` is broadcast later.
+            arrays.append(da.from_array(np.zeros((1,) * len(lacking), bool)))
+            indices.append(lacking)
         blocks = da.blockwise(
             task,
-            grid_axes,
+            axes,
             *[item for pair in zip(arrays, indices, strict=True) for item in pair],
             name=f"nnc-{tokenize(identity(part.computation), indices, *arrays)}",
-            meta=np.empty((0,) * len(grid_axes), object),
+            meta=np.empty((0,) * len(axes), object),
             align_arrays=False,
         )
         for value, layout in part.layouts.items():
@@ -122,9 +128,13 @@ class Blocks:
 
     def _result(self, blocks: Any, value: Value, layout: Layout, grid: Grid, dtype: str) -> Any:
         spec = self._graph.specs[value]
-        kept = [cut.grid_axis if cut else len(grid) + 1 + axis for axis, cut in enumerate(layout)]
+        spare_axes = count(len(grid))
+        kept = [cut.grid_axis if cut else next(spare_axes) for cut in layout]
         summed = [axis for axis in range(len(grid)) if axis not in kept]
-        sizes = [math.nan if isinstance(size, str) else size for size in spec.shape]
+        chunks = [
+            _chunks_of(cut, grid) if cut else (math.nan if isinstance(size, str) else size,)
+            for cut, size in zip(layout, spec.shape, strict=True)
+        ]
         array = da.blockwise(
             partial(pick, str(value), len(summed)),
             (*summed, *kept),
@@ -132,15 +142,13 @@ class Blocks:
             tuple(range(blocks.ndim)),
             name=f"nnc-result-{tokenize(blocks, value)}",
             meta=np.empty((0,) * len(summed + kept), NUMPY_DTYPES[dtype]),
-            new_axes={i: (n,) for i, n, cut in zip(kept, sizes, layout, strict=True) if not cut},
-            adjust_chunks=dict.fromkeys(summed, 1)
-            | {cut.grid_axis: _chunks_of(cut, grid) for cut in layout if cut},
+            adjust_chunks=dict.fromkeys(summed, 1) | dict(zip(kept, chunks, strict=True)),
             align_arrays=False,
         )
         if not summed:
             return array
-        add_up = partial(_add_up, "float64" if dtype in FLOATS else dtype)
-        total = da.reduction(array, add_up, add_up, tuple(range(len(summed))), dtype=add_up.args[0])
+        wide = NUMPY_DTYPES["float64" if dtype in FLOATS else dtype]
+        total = da.reduction(array, _add_up, _add_up, tuple(range(len(summed))), dtype=wide)
         node: Any = self._graph.producers[value]
         if node.command is builtin("reduce_mean"):
             terms = math.prod(self._graph.specs[node.inputs[0]].shape)
@@ -148,11 +156,18 @@ class Blocks:
         return total if total.dtype == spec.dtype else ops.cast(total, dtype=spec.dtype)
 
 
+def _indices(layout: Layout, array: Any, grid_rank: int) -> tuple[int, ...]:
+    """The axis of the array of tasks for each of an operand's. Whole ones come after the grid's."""
+    whole = count(grid_rank)
+    pairs = zip(layout, array.numblocks, strict=True)
+    return tuple(cut.grid_axis if cut and length > 1 else next(whole) for cut, length in pairs)
+
+
 def _chunks_of(cut: Any, grid: Grid) -> Chunks:
     return tuple(math.nan if size is None else size * cut.factor for size in grid[cut.grid_axis])
 
 
-def _add_up(dtype: str, shares: Any, axis: Any = None, keepdims: bool = False, **_: Any) -> Any:
+def _add_up(shares: Any, axis: Any = None, keepdims: bool = False, dtype: Any = None) -> Any:
     return ops.reduce_sum(shares, axes=axis, keepdims=keepdims, dtype=dtype)
 
 
@@ -160,9 +175,12 @@ def _first_rows(array: Any, axis: int) -> Any:
     """At most two rows along an axis of unknown size: enough to tell whether it has just one."""
     if array.numblocks[axis] == 1:
         return array
-    # A task of its own reads blocks until it has two rows. One that depended on all the blocks
-    # would keep them all in memory.
-    name = f"nnc-first-rows-{tokenize(array, axis)}"
-    rows = delayed(partial(first_rows, array, axis), name=name)(dask_key_name=f"{name}-read")
+    heads = array.map_blocks(partial(two_rows, axis), meta=array._meta)
+    distributed = sys.modules.get("distributed")
+    if distributed and distributed.futures_of(array):
+        rows = delayed(partial(two_rows, axis), pure=True)(heads)
+    else:  # A task that depended on every block would keep them all in memory, so it reads its own.
+        name = f"nnc-first-rows-{heads.name}"
+        rows = delayed(partial(first_rows, heads, axis), name=name)(dask_key_name=f"{name}-read")
     known = {each: c for each, c in enumerate(array.chunks) if not math.isnan(sum(c))}
     return da.from_delayed(rows, array.shape, meta=array._meta).rechunk(known)

@@ -63,7 +63,7 @@ class Task:
 
     def __call__(self, *blocks: Any) -> dict[str, Array]:
         operands, heads = list(blocks[: len(self.cut_axes)]), blocks[len(self.cut_axes) :]
-        pairs = list(zip(self.unknown, heads, strict=True))
+        pairs = list(zip(self.unknown, heads, strict=False))
         single_rows = {each: head for each, head in pairs if head.shape[each.axis] == 1}
         lengths = self._lengths(operands, {(each.operand, each.axis) for each in single_rows})
         for each, row in sorted(single_rows.items(), key=lambda item: not item[0].is_cut):
@@ -95,17 +95,22 @@ class Task:
 
 def pick(name: str, new_axes: int, results: Any) -> Array:
     """One result of a task, with axes of size 1 in front."""
-    if isinstance(results, list):  # as Dask passes a grid of one block to a result with no cut
+    while isinstance(results, list):  # Dask nests one list for each axis that the result lacks
         (results,) = results
     result: Array = results[name]
     return result.reshape((1,) * new_axes + result.shape)
 
 
+def two_rows(axis: int, block: Array) -> Array:
+    """A copy of the first two rows along an axis, or of as many as there are."""
+    return block[(slice(None),) * axis + (slice(2),)].copy()
+
+
 def first_rows(array: Any, axis: int) -> Array:
-    """At most two rows of a Dask array along an axis, from as few of its blocks as have them."""
+    """The first blocks of a Dask array along an axis, until they have two rows."""
     before, parts = (slice(None),) * axis, []
     for index in range(array.numblocks[axis]):
-        parts.append(array.blocks[(*before, index)].compute()[(*before, slice(2))].copy())
+        parts.append(array.blocks[(*before, index)].compute())
         if sum(part.shape[axis] for part in parts) > 1:
             break
     return np.concatenate(parts, axis)
@@ -188,7 +193,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc, unused-ignore]
             state = {field.name: getattr(obj, field.name) for field in attrs.fields(Command)}
             for field in attrs.fields(Command):
                 if field.name.startswith("_"):  # a cache
-                    state[field.name] = field.default.factory()
+                    state[field.name] = field.default.factory()  # type: ignore[union-attr]
             return object.__new__, (Command,), state
         if isinstance(obj, Registry):
             return (_builtin_registry if obj is BUILTIN else Registry), ()

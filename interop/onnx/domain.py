@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -55,6 +56,11 @@ class Commands:
             found = (c for c in (*BUILTIN.commands(), *declared) if c.onnx == operator)
             self._found[key] = next(found, None)
         return self._found[key]
+
+
+def name_of(operator: str) -> str:
+    """The command of an operator, without the number that it has inside a function."""
+    return re.sub(r"(_forward|_backward|^Number|^Spec)_\d+$", r"\1", operator)
 
 
 def is_users(operator: str, attributes: Mapping[str, Any], version: int) -> bool:

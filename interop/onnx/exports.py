@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
+from ...commands.axes import Axes
+from ...commands.movement.padding import margins
+from ...commands.products.windows import per_axis, windows_over
 from ...registry.catalog import BUILTIN, ops
 from ...registry.command import Command
 from ...registry.dimensions import MAX_DIMENSION, maximum
@@ -18,16 +21,14 @@ from .operators.elementwise import SAME_AS
 from .terms import Op, Operand, Sizes, Term
 from .values import read_attribute, type_code
 
-Axes = Sequence[int] | None
-
 _SCATTER_NAMES = {"ScatterND": "none", "ScatterND:add": "add", "ScatterND:mul": "mul"}
 """What `onnx=` says of a command that scatters rows, and the reduction that it means."""
 
 
 def standard_form(
     command: Command,
-    y: TensorSpec | None,
-    inputs: Sequence[Operand | None],
+    y: Any,
+    inputs: Sequence[Any],
     params: Mapping[str, Any],
     opset: int,
 ) -> Op | None:
@@ -125,7 +126,7 @@ def _cumsum(
 
 
 def _slice(y: TensorSpec, x: Operand, starts: Any, ends: Any, axes: Axes, steps: Axes) -> Op | None:
-    axes = range(len(starts)) if axes is None else axes
+    axes = tuple(range(len(starts))) if axes is None else axes
     bounds = []
     for start, end, axis, step in zip(starts, ends, axes, steps or [1] * len(axes), strict=True):
         size: Any = x.shape[axis]
@@ -144,17 +145,16 @@ def _within_int64(number: int) -> int:
 
 def _pad(y: TensorSpec, x: Operand, pads: Any, axes: Axes, mode: str, value: Any) -> Op | None:
     filler = _element(value, x.dtype) if mode == "constant" else None
-    if len(pads) in (1, 2):  # these widths serve every axis
-        count = len(x.shape if axes is None else axes)
-        pads = [pads[0]] * count + [pads[-1]] * count
-    op = Op("Pad", x, Sizes(pads), filler, None if axes is None else Sizes(axes), mode=mode)
+    sides = margins(len(x.shape), pads, axes)
+    widths = [m.before - m.crop_before for m in sides] + [m.after - m.crop_after for m in sides]
+    op = Op("Pad", x, Sizes(widths), filler, mode=mode) if sides else Op("Identity", x)
     op.opset = 19 if mode == "wrap" else op.opset
     return op
 
 
 def _element(value: Any, dtype: str) -> Term:
     if isinstance(value, str):  # a named dimension
-        return Op("Cast", Op("Squeeze", Sizes([value])), to=type_code(dtype))
+        return cast(Op("Squeeze", Sizes([value])), dtype)
     return Operand.of(ops.fill(value=value, shape=(), dtype=dtype))
 
 
@@ -204,9 +204,9 @@ def _gemm(y: TensorSpec, a: Operand, w: Operand, bias: Operand | None) -> Op | N
     return None if y.dtype in HALVES else Op("Add", Op("MatMul", a, w), bias)
 
 
-def window_attributes(rank: int, params: Mapping[str, Any]) -> dict[str, Any]:
+def _window_attributes(rank: int, params: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of a convolution or a pool over `rank` axes, with a number for each axis."""
-    attributes = {}
+    attributes: dict[str, Any] = {}
     for name, value in params.items():
         count = {"pads": 2 * rank, "strides": rank, "dilations": rank, "kernel_shape": rank}
         if name in count and value is not None:
@@ -220,15 +220,36 @@ def window_attributes(rank: int, params: Mapping[str, Any]) -> dict[str, Any]:
 def _window(operator: str, y: TensorSpec, x: Operand, *others: Any, **params: Any) -> Op | None:
     if params["format"] != "NCHW":
         return None
-    op = Op(operator, x, *filter(None, others), **window_attributes(len(x.shape) - 2, params))
-    op.opset = 19 if operator == "AveragePool" and "dilations" in op.attributes else op.opset
+    if params["auto_pad"].startswith("SAME") and max(params["dilations"] or [1]) > 1:
+        # ONNX Runtime does not work out such padding, so it is spelled out where sizes allow.
+        kernel = (
+            others[0].shape[2:] if others else per_axis(params, "kernel_shape", len(y.shape) - 2)
+        )
+        windows = windows_over(x.shape[2:], kernel, params)
+        pads = [axis.before for axis in windows] + [axis.after for axis in windows]
+        if all(isinstance(width, int) for width in pads):
+            params |= {"pads": pads, "auto_pad": "NOTSET", "ceil_mode": False}
+    if params.get("ceil_mode") and params["auto_pad"] == "NOTSET":
+        params["pads"] = params["pads"] or 0  # without them, runtimes disagree on an average
+    else:
+        params.pop("ceil_mode", None)
+    op = Op(operator, x, *filter(None, others), **_window_attributes(len(x.shape) - 2, params))
+    if "ceil_mode" in op.attributes:  # Earlier opsets keep a window that starts in the padding.
+        op.opset = 22
+    elif operator == "AveragePool" and "dilations" in op.attributes:
+        op.opset = 19
     return op
 
 
-def is_float32(number: float) -> bool:
+def _is_float32(number: float) -> bool:
     """Whether a float attribute can hold it."""
     with np.errstate(over="ignore"):
         return float(np.float32(number)) == number
+
+
+def _along_one_axis(operator: str, y: TensorSpec, x: Operand, axis: Any) -> Op | None:
+    axes = [axis] if isinstance(axis, int) else list(axis or ())
+    return Op(operator, x, axis=axes[0]) if len(axes) == 1 else None
 
 
 def _layer_norm(
@@ -236,7 +257,7 @@ def _layer_norm(
 ) -> Op | None:
     rank = len(x.shape)
     chosen = sorted(axis % rank for axis in (range(rank) if axes is None else axes))
-    if not (scale and chosen and chosen == [*range(chosen[0], rank)] and is_float32(epsilon)):
+    if not (scale and chosen and chosen == [*range(chosen[0], rank)] and _is_float32(epsilon)):
         return None
     return Op("LayerNormalization", x, scale, bias, axis=chosen[0], epsilon=epsilon)
 
@@ -262,7 +283,7 @@ _BY_STEM: dict[str, Callable[..., Op | None]] = {
     "convolution": partial(_window, "Conv"),
     "cumsum": _cumsum,
     "data_transfer": partial(_plain, "Identity"),
-    "erf": lambda y, x: Op("Erf", x),
+    "erf": partial(_plain, "Erf"),
     "ewdiv": _divide,
     "ewprod": partial(_chain, "Mul"),
     "ewsum": partial(_chain, "Add"),
@@ -272,18 +293,21 @@ _BY_STEM: dict[str, Callable[..., Op | None]] = {
     "index_select": _index_select,
     "isinf": partial(_plain, "IsInf"),
     "layer_norm": _layer_norm,
-    "log_softmax": lambda y, x, axis: Op("LogSoftmax", x, axis=axis),
+    "leaky_relu": lambda y, x, negative_slope: (
+        Op("LeakyRelu", x, alpha=negative_slope) if _is_float32(negative_slope) else None
+    ),
+    "log_softmax": partial(_along_one_axis, "LogSoftmax"),
     "max_pool": partial(_window, "MaxPool"),
     "maximum": partial(_plain, "Max"),
     "minimum": partial(_plain, "Min"),
     "not_equal": lambda y, a, b: Op("Not", Op("Equal", a, b)),
     "pad": _pad,
-    "pow": lambda y, x, exponent: Op("Pow", x, exponent) if x.dtype == exponent.dtype else None,
+    "pow": lambda y, a, b: Op("Pow", a, b) if a.dtype == b.dtype else None,
     "remainder": lambda y, a, b: None if y.dtype in FLOATS else Op("Mod", a, b),
     "reshape": lambda y, x, shape: reshaped(x, y.shape),
     "size": lambda y, x, dtype: Op("Size", x),
     "slice": _slice,
-    "softmax": lambda y, x, axis: Op("Softmax", x, axis=axis),
+    "softmax": partial(_along_one_axis, "Softmax"),
     "transpose": lambda y, x, axes: Op(
         "Transpose", x, perm=[axis % len(x.shape) for axis in axes] if axes else None
     ),

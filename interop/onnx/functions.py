@@ -69,7 +69,7 @@ def schema_body(node: NodeProto, opset: int, inputs: Sequence[Tensor | None]) ->
     types = [_type_of(tensor).SerializeToString() for tensor in inputs]
     try:
         if schema.has_function:  # type: ignore[attr-defined]
-            body = schema.function_body  # type: ignore[attr-defined]
+            body = schema.function_body
         else:
             made = schema.get_context_dependent_function(node.SerializeToString(), types)  # type: ignore[attr-defined]
             body = FunctionProto.FromString(made)
@@ -105,6 +105,6 @@ def nodes_of(function: FunctionProto, call: NodeProto) -> Iterator[NodeProto]:
         for attribute in node.attribute:
             source = given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
             if source is not None:
-                copy.attribute.append(source)  # type: ignore[arg-type]
+                copy.attribute.append(source)
                 copy.attribute[-1].name = attribute.name
         yield copy

@@ -157,7 +157,7 @@ class Reader:
         _check_tensor(name, tensor)
         self._check_type(info)
         has_shape = info.type.tensor_type.HasField("shape")
-        if tensor.waits or tensor.has_names:
+        if tensor.waits:
             if has_shape:
                 self.outputs[name] = values.read_spec(info, self._new_dimension_name)
             else:  # only a call will tell even its rank
@@ -245,7 +245,7 @@ class Reader:
         try:
             if any(tensor and tensor.waits for tensor in inputs) or self._lacks_values(known):
                 raise NeedsSizesError
-            folded = sizes.fold(name, [tensor and tensor.values for tensor in inputs], attributes)
+            folded = sizes.fold(name, [t.values if t else None for t in inputs], attributes)
             if folded is None:
                 results = self._translate(node, inputs, opset, operator, attributes, known)
         except NeedsSizesError:
@@ -313,7 +313,7 @@ class Reader:
     def _domain_node(
         self, node: NodeProto, inputs: Tensors, version: int, function: FunctionProto | None
     ) -> Tensors:
-        name, params = node.op_type, domain.read_attributes(node.attribute)
+        name, params = domain.name_of(node.op_type), domain.read_attributes(node.attribute)
         if name in (domain.NUMBER, domain.SPEC):
             if inputs[name == domain.SPEC :]:  # a spec's one input is for other runtimes
                 raise FormatError("it has too many inputs")
@@ -354,7 +354,7 @@ class Reader:
     ) -> Tensors:
         if not command.inputs.groups and len(inputs) > command.inputs.count():
             raise FormatError(f"it has {len(inputs)} inputs, but the slots are: {command.inputs}")
-        if any(tensor and (tensor.waits or tensor.has_names) for tensor in inputs):
+        if any(tensor and tensor.waits for tensor in inputs):
             return _waiting(node, inputs)
         operands = [tensor and tensor.in_graph(self._graph) for tensor in inputs]
         wanted = mask_of(map(bool, node.output))

@@ -20,15 +20,18 @@ from .exports import standard_form
 from .terms import NoFormError, Op, Operand, Sizes, Term, sizes_term
 from .values import overflows
 
+Address = tuple[str, str]
+"""A function's name and overload."""
+
 
 class File:
     """What the graph and the functions of one model share."""
 
     def __init__(self, opset: int) -> None:
         self.opset = self.needed_opset = opset
-        self.functions: dict[bytes, FunctionProto] = {}
-        self.overloads: dict[object, str] = {}
-        """For each kind of node, its function's overload. "" if it has no function."""
+        self.functions: dict[object, FunctionProto] = {}
+        self.addresses: dict[object, Address | None] = {}
+        """The function of each kind of node, if it has one."""
         self._counts: dict[str, Iterator[int]] = {}
 
     def imports(self, nodes: Sequence[NodeProto]) -> list[Any]:
@@ -36,8 +39,12 @@ class File:
         own = [helper.make_opsetid(domain.DOMAIN, domain.VERSION)]
         return [helper.make_opsetid("", self.opset), *own * any(node.domain for node in nodes)]
 
-    def add_function(self, call: NodeProto, nodes: Sequence[NodeProto]) -> str:
-        """Define a node's function, from `in0`... to `out0`..., and return its overload."""
+    def add_function(self, call: NodeProto, nodes: Sequence[NodeProto], nested: bool) -> Address:
+        """Define a node's function, from `in0`... to `out0`...
+
+        Those of one command differ in their overload. ONNX Runtime drops the overload of a call
+        inside a function, so there they differ in a number after the name.
+        """
         function = FunctionProto(
             domain=domain.DOMAIN,
             name=call.op_type,
@@ -51,12 +58,15 @@ class File:
         for name in function.output:
             if name not in made:  # a function defines even the outputs that its callers omit
                 function.node.append(helper.make_node("Constant", [], [name], value_int=0))
-        key = function.SerializeToString()
+        key = nested, function.SerializeToString()
         if key not in self.functions:
-            function.overload = str(next(self._counts.setdefault(call.op_type, count(1))))
+            number = str(next(self._counts.setdefault(call.op_type, count(1))))
+            if nested:
+                function.name += f"_{number}"
+            else:
+                function.overload = number
             self.functions[key] = function
-        overload: str = self.functions[key].overload
-        return overload
+        return self.functions[key].name, self.functions[key].overload
 
 
 class Scope:
@@ -133,7 +143,7 @@ class Scope:
         if not form:
             return None
         try:
-            form.output_types(self.file.opset, tuple([spec and spec.dtype for spec in results]))
+            form.output_types(self.file.opset, tuple([s.dtype if s else None for s in results]))
         except FormatError:
             return None
         return form
@@ -141,7 +151,7 @@ class Scope:
     def _operands(self, node: Node) -> list[Operand | None] | None:
         """The inputs as tensors. None if a Python number does not fit the type that it takes."""
         given = [self.computation.specs[value] if value else None for value in node.inputs]
-        dtypes = [spec and spec.dtype for spec in given]
+        dtypes = [spec.dtype if spec else None for spec in given]
         if any(spec and spec.weak for spec in given):
             call = node.command.resolve(given, node.operation.output_mask, node.params)
             dtypes = call.input_dtypes()
@@ -171,7 +181,8 @@ class Scope:
     def _emit(self, term: Term, outputs: Sequence[str]) -> None:
         """Write the nodes that give `outputs` the results of a term."""
         unwritten = [term if isinstance(term, Op) else Op("Identity", term)]
-        top, names = unwritten[0], {}
+        top = unwritten[0]
+        names: dict[Term | None, str] = {}
         while unwritten:
             op = unwritten[-1]
             if inner := [x for x in op.inputs if isinstance(x, Op) and x not in names]:

@@ -9,6 +9,7 @@ import numpy as np
 from ...graph.graph import Graph
 from ...graph.program import Program
 from ...graph.symbols import Symbol
+from ...registry.catalog import ops
 from ...registry.dimensions import names_in
 from ...registry.dtypes import dtype_name
 from ...registry.errors import FormatError, LimitError
@@ -64,9 +65,11 @@ class Tensor:
 
     def in_graph(self, graph: Graph) -> Any:
         """The operand. Values become a constant only once a command needs them."""
-        if self.operand is None:
-            if self.has_names:
-                raise NeedsSizesError
+        if self.operand is None and self.values is not None and self.has_names:
+            like = graph.constant(np.zeros(1, self.dtype))
+            sizes = [ops.fill(like, value=size) for size in self.values.flat]
+            self.operand = ops.reshape(ops.concat(*sizes), shape=self.values.shape)
+        elif self.operand is None:
             self.operand = graph.constant(np.asarray(self.values, self.dtype))
         return self.operand
 

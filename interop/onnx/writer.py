@@ -16,7 +16,7 @@ from ...registry.errors import Error, LimitError
 from ...registry.specs import TensorSpec
 from ...runtime.tensors import Array
 from . import domain, equivalents, values
-from .scopes import File, Scope
+from .scopes import Address, File, Scope
 from .terms import NoFormError, Sizes
 
 _FIRST_IR_WITH_OVERLOADS = 10
@@ -63,21 +63,27 @@ class _ExactScope(Scope):
         slots = [
             exact_key(alone.constants.get(v, alone.specs.get(v))) for v in alone.nodes[0].inputs
         ]
-        key = node.operation, *slots, *[v in alone.constants for v in alone.nodes[0].inputs]
-        if key not in self.file.overloads:
-            self.file.overloads[key] = self._define(call, alone)
-        if self.file.overloads[key]:
-            call.overload = self.file.overloads[key]
+        key = (
+            node.operation,
+            not self.outer,
+            *slots,
+            *[v in alone.constants for v in alone.nodes[0].inputs],
+        )
+        if key not in self.file.addresses:
+            self.file.addresses[key] = self._define(call, alone)
+        if address := self.file.addresses[key]:
+            call.op_type, call.overload = address
         self.nodes.append(call)
 
-    def _define(self, call: NodeProto, alone: Computation) -> str:
-        """Define the function of the one node of `alone`. Returns its overload, or ""."""
+    def _define(self, call: NodeProto, alone: Computation) -> Address | None:
+        """Define the function of the one node of `alone`, if it can have one."""
         kind = _StandardBody if alone.nodes[0].command.registry is BUILTIN else _DefinitionBody
         names = {value: name for name, value in alone.inputs.items()}
         try:
-            return self.file.add_function(call, kind(self.file, alone, names).write(alone.outputs))
+            nodes = kind(self.file, alone, names).write(alone.outputs)
         except NoFormError:
-            return ""
+            return None
+        return self.file.add_function(call, nodes, bool(self.outer))
 
     def _input_name(self, value: Value) -> str:
         """The name of an input of the nnc domain, which may be a number or a spec."""
@@ -94,7 +100,7 @@ class _ExactScope(Scope):
     def _number_node(self, number: Any, nodes: list[NodeProto]) -> str:
         call = _domain_node(domain.NUMBER, [], [self._new_name()], {"value": number})
         # The functions of the nodes that take it have the number in them already.
-        call.overload = self.file.add_function(call, [])
+        call.op_type, call.overload = self.file.add_function(call, [], bool(self.outer))
         nodes.append(call)
         return str(call.output[0])
 
@@ -108,7 +114,7 @@ class _ExactScope(Scope):
         call = _domain_node(
             domain.SPEC, inputs, [self._new_name()], attrs.asdict(spec, recurse=False)
         )
-        call.overload = self.file.add_function(call, body)
+        call.op_type, call.overload = self.file.add_function(call, body, bool(self.outer))
         nodes.append(call)
         return str(call.output[0])
 
@@ -173,7 +179,7 @@ class _StandardBody(_Body):
     """The function of a built-in command, in standard operators alone."""
 
     def _write_other(self, node: Node, outputs: list[str]) -> None:
-        form = node.command.registry is BUILTIN and equivalents.IN_OPERATORS.get(node.command.name)
+        form = equivalents.in_operators(node)
         if not form or (operands := self._operands(node)) is None:
             self._write_expansion(node, outputs, _StandardBody)
             return

@@ -1,5 +1,8 @@
 """Arithmetic, functions, logic and activations."""
 
+# The functions of `ops` have no types.
+# mypy: no-warn-return-any
+
 from collections.abc import Callable
 from typing import Any
 

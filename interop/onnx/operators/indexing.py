@@ -1,5 +1,8 @@
 """Gathers and scatters. Those with several indices for an element work on flattened axes."""
 
+# The functions of `ops` have no types.
+# mypy: no-warn-return-any
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,5 +1,8 @@
 """Operators that make tensors, or move their elements."""
 
+# The functions of `ops` have no types.
+# mypy: no-warn-return-any
+
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +12,7 @@ import numpy as np
 from ....graph.graph import Graph
 from ....graph.symbols import Symbol
 from ....registry.catalog import ops
-from ....registry.dimensions import MAX_DIMENSION, maximum
+from ....registry.dimensions import MAX_DIMENSION, maximum, minimum
 from ....registry.dtypes import FLOATS
 from ....registry.errors import FormatError, ShapeError
 from ....runtime.tensors import Array
@@ -69,8 +72,15 @@ def pad(
     axes: Sequence[int] | None = None,
 ) -> Symbol:
     require_sizes(constant_value, *axes or ())
+    if len(pads) != 2 * (x.ndim if axes is None else len(axes)):
+        raise ShapeError(f"it has {len(pads)} pads, but needs two for each axis")
     filler = constant_value if value is None else value
-    return ops.pad(x, pads=pads, axes=axes, mode=mode, value=filler if mode == "constant" else 0)
+    if mode != "constant":
+        return ops.pad(x, pads=pads, axes=axes, mode=mode)
+    grown = [maximum(width, 0) for width in pads]
+    y = ops.pad(x, pads=grown, axes=axes, value=filler)
+    # ONNX lets one side crop into the padding of the other.
+    return y if grown == list(pads) else ops.pad(y, [minimum(n, 0) for n in pads], axes=axes)
 
 
 @TABLE.add("Range", known="start limit delta")
@@ -121,7 +131,7 @@ def slice_of(
         raise ShapeError("its starts, ends, axes and steps differ in length")
     # Going backwards from before the first element, Python takes nothing and ONNX takes that one.
     starts = [
-        maximum(start, -x.shape[axis]) if step < 0 and start != -1 else start  # type: ignore[operator]
+        maximum(start, -x.shape[axis]) if step < 0 and start != -1 else start
         for start, axis, step in zip(starts, axes, steps, strict=True)
     ]
     ends = [None if end == MAX_DIMENSION and n > 0 else end for end, n in zip(ends, steps)]  # noqa: B905

@@ -1,5 +1,8 @@
 """The layers of neural networks: products, convolutions, pools, softmax and normalisations."""
 
+# The functions of `ops` have no types.
+# mypy: no-warn-return-any
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +11,15 @@ from ....registry.catalog import ops
 from ....registry.errors import FormatError, ShapeError
 from ..values import dtype_of
 from .movement import flatten
-from .table import Operator, Table, as_type, from_front, require_shape, require_stretch
+from .table import (
+    Operator,
+    Table,
+    as_type,
+    from_front,
+    require_shape,
+    require_sizes,
+    require_stretch,
+)
 
 Sizes = Sequence[int] | None
 
@@ -39,13 +50,23 @@ TABLE = Table(
 
 @TABLE.add("Gemm")
 def gemm(
-    a: Symbol, b: Symbol, c: Any = None, *, alpha: float, beta: float, transA: int, transB: int
+    a: Symbol,
+    b: Symbol,
+    c: Any = None,
+    *,
+    alpha: float,
+    beta: float,
+    transA: int,
+    transB: int,
+    opset: int,
 ) -> Symbol:
-    if a.ndim != 2 or b.ndim != 2:
+    if b.ndim != 2 or (a.ndim != 2 and opset < 29):
         raise ShapeError(f"it takes matrices, but has the shapes {a.shape} and {b.shape}")
-    a, b = ops.transpose(a) if transA else a, ops.transpose(b) if transB else b
+    if transA and a.ndim > 1:
+        a = ops.transpose(a, (*range(a.ndim - 2), -1, -2))
+    b = ops.transpose(b) if transB else b
     if c is not None:
-        require_stretch("C", c, (a.shape[0], b.shape[1]))
+        require_stretch("C", c, (*a.shape[:-1], b.shape[1]))
         c = None if beta == 0 else c if beta == 1 else c * beta
     if alpha == 1:
         return as_type(ops.gemm(a, b, c), a.dtype)
@@ -84,7 +105,15 @@ def average_pool(
 ) -> Symbol:
     window = {"kernel_shape": kernel_shape, "strides": strides, "dilations": dilations}
     switches = {"ceil_mode": bool(ceil_mode), "count_include_pad": bool(count_include_pad)}
-    return ops.average_pool(x, **window, **switches, pads=pads, auto_pad=auto_pad)
+    y = ops.average_pool(x, **window, **switches, pads=pads, auto_pad=auto_pad)
+    if ceil_mode and count_include_pad and pads is None:
+        require_sizes(*x.shape[2:])
+        if y.shape != ops.average_pool(x, **window, auto_pad=auto_pad).shape:
+            raise FormatError(
+                "with no pads, runtimes disagree on whether a window counts the part of it that "
+                "ceil_mode puts past the image: give it pads of 0"
+            )
+    return y
 
 
 @TABLE.add("MaxPool")

@@ -1,5 +1,8 @@
 """Reductions over axes. ONNX keeps the input's type in all of them."""
 
+# The functions of `ops` have no types.
+# mypy: no-warn-return-any
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

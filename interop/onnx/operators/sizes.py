@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from ....registry.dimensions import maximum
+from ....registry.dimensions import maximum, minimum
 from ....registry.specs import MAX_RANK
 from ....runtime.tensors import Array
 
@@ -36,9 +36,14 @@ def _equal(a: Any, b: Any) -> bool:
 
 
 def _quotient(a: Any, b: Any) -> Any:
-    if not (_is_size(a) and _is_size(b)):  # ONNX truncates, and Python rounds down
+    # ONNX truncates, and Python rounds down.
+    if not (_is_size(a) and _is_size(b)) and a % b != 0:
         raise _UndecidedError
     return a // b
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    return a - b * _quotient(a, b)
 
 
 def _each(function: Callable[[Any, Any], Any]) -> Callable[[Array, Array], Any]:
@@ -74,6 +79,9 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Equal": _each(_equal),
     "Gather": lambda x, indices, axis=0: np.take(x, indices.astype(np.int64), axis),
     "Identity": lambda x: x,
+    "Max": _each(maximum),
+    "Min": _each(minimum),
+    "Mod": lambda a, b, fmod: _each(_remainder if fmod else operator.mod)(a, b),
     "Mul": _each(operator.mul),
     "Reshape": lambda x, shape, allowzero=0: x.reshape(shape.tolist()),
     "Slice": _slice,

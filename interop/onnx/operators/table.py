@@ -1,5 +1,8 @@
 """The entries of the operator tables, and the checks that their translations share."""
 
+# The functions of `ops` have no types.
+# mypy: no-warn-return-any
+
 from collections.abc import Callable, Sequence
 from inspect import signature
 from typing import Any, TypeVar
