@@ -65,6 +65,7 @@ class Declaration:
     moves: bool
     selects: bool
     mixes_formats: bool
+    takes_list: bool
     output_switch: str | None
     planner: Planner | None
     onnx: str | None

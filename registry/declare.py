@@ -52,6 +52,7 @@ def register_command(
     moves: bool = False,
     selects: bool = False,
     mixes_formats: bool = False,
+    takes_list: bool = False,
     output_switch: str | None = None,
     planner: Planner | None = None,
     onnx: str | None = None,
@@ -97,6 +98,8 @@ def register_command(
         moves: Whether it only moves, repeats or adds up elements, and uses every one.
         selects: Whether it does that but may discard some. Those get a gradient of exactly zero.
         mixes_formats: Whether slots may have different format tags, which tensor-auto then sets.
+        takes_list: Whether its function also takes all the inputs as one list, which its
+            parameters may follow, as `np.concatenate` does.
         output_switch: A keyword of the command's function that asks for the optional outputs.
         planner: `(wanted, arity) -> (inputs, outputs, reads)`, for a backward command whose
             validator function has more than 16 slots.
@@ -146,6 +149,7 @@ def register_command(
                 moves=moves,
                 selects=selects,
                 mixes_formats=mixes_formats,
+                takes_list=takes_list,
                 output_switch=output_switch,
                 planner=planner,
                 onnx=onnx,

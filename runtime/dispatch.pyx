@@ -18,6 +18,8 @@ from .signatures cimport (
 )
 from .vectorcall cimport PyVectorcall_Call, PyVectorcall_NARGS, enable_vectorcall
 
+from numbers import Integral
+
 from ..registry.cache import BoundedCache
 from ..registry.catalog import change_listeners, get_command
 from ..registry.errors import ArgumentError, Error, OutOfMemoryError
@@ -382,6 +384,7 @@ cdef class Function:
     cdef Py_ssize_t generation, input_limit
     cdef tuple slot_names, param_names
     cdef object switch, narrowest
+    cdef bint takes_list
 
     def __cinit__(self, command):
         self.vectorcall = <void*>call_function
@@ -396,7 +399,7 @@ cdef class Function:
         self.input_limit = self.dispatcher.input_limit
         self.slot_names = () if command.inputs.groups else command.inputs.names()
         self.param_names = tuple(command.params)
-        self.switch = command.output_switch
+        self.switch, self.takes_list = command.output_switch, command.takes_list
         self.narrowest = narrowest_outputs(command) if self.switch else None
 
     def __call__(self, *arguments, **keywords):
@@ -419,8 +422,9 @@ cdef class Function:
         cdef dict params = {}
         cdef list inputs
         outputs, out, backend = self.narrowest, None, None
-        if 0 <= self.input_limit < count:
-            operands = self.input_limit
+        cdef bint is_listed = self.takes_list and is_one_list(tuple_of(arguments, count))
+        if is_listed or 0 <= self.input_limit < count:
+            operands = 1 if is_listed else self.input_limit
             if count > operands + len(self.param_names):
                 self.refuse(
                     f"it takes ({', '.join(self.slot_names + self.param_names)}), "
@@ -428,7 +432,7 @@ cdef class Function:
                 )
             for index in range(operands, count):
                 params[self.param_names[index - operands]] = <object>arguments[index]
-        inputs = list(tuple_of(arguments, operands))
+        inputs = list(<object>arguments[0] if is_listed else tuple_of(arguments, operands))
         for index in range(len(names)):
             name, value = names[index], <object>arguments[count + index]
             if name == "out":
@@ -450,6 +454,14 @@ cdef class Function:
         return self.dispatcher.call(items_of(inputs), len(inputs), outputs, backend, params, True)
 
 
+cdef bint is_one_list(tuple arguments) except -1:
+    """Whether a list comes first, and only parameters, which are integers or None, follow it."""
+    return (
+        len(arguments) > 0 and isinstance(arguments[0], (list, tuple))
+        and all([value is None or isinstance(value, Integral) for value in arguments[1:]])
+    )
+
+
 cdef inline tuple as_outputs(out):
     return tuple(out) if isinstance(out, (list, tuple)) else (out,)
 
@@ -466,7 +478,7 @@ cdef object call_function(Function self, PyObject** arguments, size_t flagged, P
     if self.generation != generation:
         self.load()
     dispatcher, outputs = self.dispatcher, self.narrowest
-    if 0 <= self.input_limit < count:
+    if self.takes_list or 0 <= self.input_limit < count:
         return self.call_with_keywords(arguments, count, <tuple>names if names else ())
     if names and Py_SIZE(<object>names):
         if Py_SIZE(<object>names) > 1 or (<tuple>names)[0] != "out":

@@ -211,6 +211,7 @@ def _concat_example(random: "Random") -> Drawn:
 @movement(
     inputs="x more*",
     aliases=("concatenate",),
+    takes_list=True,
     params={"axis": Param(as_axis, 0)},
     tensor_auto=_joined_spec,
     moves=True,

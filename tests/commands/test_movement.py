@@ -346,3 +346,12 @@ def test_a_discarded_element_has_no_gradient(select):
     x = graph.input("x", (3,), "float32")
     program = graph.compile(dx=graph.gradients(select(nnc.ewsqrt(x)), [x])[0])
     assert program(x=np.float32([-1, 0, 4]))["dx"].tolist() == [0, 0, 0.25]
+
+
+def test_concat_takes_one_list_as_numpy_does():
+    a, b = np.arange(6.0).reshape(2, 3), np.ones((2, 3))
+    assert np.array_equal(nnc.concat([a, b]), np.concatenate([a, b]))
+    assert np.array_equal(nnc.concatenate((a, b[:, :1]), 1), np.concatenate((a, b[:, :1]), 1))
+    assert np.array_equal(nnc.jit(lambda x: nnc.concat([x, b], axis=-1))(a), np.hstack([a, b]))
+    assert nnc.concat([[1], [2, 3]]).tolist() == nnc.concat([1], [2, 3]).tolist() == [1, 2, 3]
+    assert nnc.execute("concat", [[[1], [2]]])[0].tolist() == [[1], [2]]
