@@ -311,6 +311,7 @@ def _resolve(
     reads = call.reads(mask_of(map(bool, command.inputs.spread(without_values, call.arity))))
     operation = Operation(command, dict(call.params), call.output_mask, reads, tuple(bits(reads)))
     whole = [slot for slot in operation.read_slots if call.inputs[slot] == WEAK_INT]
+    whole = [] if whole and call.is_predicate else whole
     dtypes = call.input_dtypes() if whole else []
     converters = (NumberConverter(dtypes[slot], partial(call.inputs.label, slot)) for slot in whole)
     return _Checked(operation, call.arity, call.outputs, tuple(zip(whole, converters, strict=True)))

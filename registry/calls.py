@@ -37,7 +37,7 @@ class Call(NamedTuple):
     output_mask: int
     params: Mapping[str, Any]
     wide: int = 0
-    """The slots whose Python number would turn into inf or 0 in the type of the others."""
+    """The slots whose Python number the type of the others cannot hold."""
     numbers: Mapping[int, int | float] = MappingProxyType({})
     """The Python numbers by slot, in an eager call. A runner that reads them is `by_value`."""
 
@@ -62,8 +62,14 @@ class Call(NamedTuple):
             for slot, spec in enumerate(self.inputs)
         ]
         for slot in bits(self.wide):
-            dtypes[slot] = _widest(FLOATS, self.command) or number
+            dtypes[slot] = _widest(FLOATS if number in FLOATS else INTEGERS, self.command) or number
         return dtypes
+
+    @property
+    def is_predicate(self) -> bool:
+        """Whether a formula gives only bools, so that an integer of any size has a meaning."""
+        results = {spec.dtype for spec in self.outputs if spec}
+        return self.command.formula is not None and results == {"bool"}
 
 
 def resolve(

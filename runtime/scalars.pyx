@@ -51,9 +51,16 @@ cpdef int range_class(number) except -1:
 
 
 def widened(call, numbers):
-    """`call`, with a wider type for those `{slot: number}` that would turn into inf or 0."""
+    """`call`, with a wider type for those `{slot: number}` that would turn into inf or 0.
+
+    So too for an integer that is compared with a type which cannot hold it, as in `pixels < 256`.
+    """
     dtypes = call.input_dtypes()
-    lost = [slot for slot in numbers if dtypes[slot] in _NARROW_FLOATS[:range_class(numbers[slot])]]
+    lost = [
+        slot for slot, number in numbers.items()
+        if not NumberConverter(dtypes[slot], str).fits(number)
+        and (dtypes[slot] in FLOATS or call.is_predicate)
+    ]
     if not lost:
         return call
     call = call._replace(wide=call.wide | sum([1 << slot for slot in lost]))
@@ -89,7 +96,9 @@ cdef class NumberConverter:
         return self.convert(number)
 
     cpdef bint fits(self, number) except -1:
-        """False for a finite number that would turn into inf or 0."""
+        """False for a finite number that would turn into inf or 0, or wrap."""
+        if not self.is_float:
+            return self.lowest <= number <= self.highest
         return self.widest_class == 3 or range_class(number) <= self.widest_class
 
     cdef object convert(self, number):

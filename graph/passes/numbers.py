@@ -36,15 +36,19 @@ def convert_numbers(computation: Computation, samples: Mapping[Value, Any]) -> C
     return rewrite.finish(outputs)
 
 
+def _may_wrap(number: Any) -> bool:
+    return isinstance(number, int) and not 0 <= number < 128
+
+
 class _Numbers:
     def __init__(self, computation: Computation, samples: Mapping[Value, Any]) -> None:
         numbers = {**computation.constants, **samples}
         self._extreme = {
             value: number
             for value, number in numbers.items()
-            if computation.specs[value].weak and range_class(number)
+            if computation.specs[value].weak and (range_class(number) or _may_wrap(number))
         }
-        """The numbers that some float type cannot hold."""
+        """The numbers that some type cannot hold."""
         self._wider: dict[Hashable, Sized] = {}
         self.rewrite = Rewrite(computation)
         self._arrays: dict[tuple[Value, str], Value] = {}

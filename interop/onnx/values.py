@@ -5,11 +5,10 @@ import reprlib
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from ...registry.dimensions import Dimension, parse_dimension, text_of
-from ...registry.dtypes import DTYPES, FLOATS
+from ...registry.dtypes import DTYPES
 from ...registry.errors import FormatError, LimitError
 from ...registry.specs import TensorSpec, as_shape
 from ...runtime.scalars import NumberConverter
@@ -73,9 +72,6 @@ def type_code(dtype: str) -> int:
 
 def overflows(number: float, dtype: str) -> bool:
     """Whether a Python number is outside the range of a type, or turns into zero in it."""
-    if dtype not in FLOATS:
-        low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return not low <= number <= high
     return not NumberConverter(dtype, str).fits(number)
 
 

@@ -155,3 +155,22 @@ def test_a_finite_number_does_not_turn_into_inf_or_zero(call, x, expected, in_gr
     else:
         found = call(x)
     assert_same_bits(found, wanted)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "uint32", "uint64"])
+@pytest.mark.parametrize("name", ["less", "greater_equal", "equal"])
+def test_integers_compare_with_numbers_that_their_type_cannot_hold(name, dtype):
+    x = np.array([np.iinfo(dtype).min, 1, np.iinfo(dtype).max], dtype)
+    compare, traced = getattr(nnc, name), nnc.jit(getattr(np, name))
+    for number in (1, 256, -1, 127, -129, 2**40, 255):
+        expected = getattr(np, name)(x, number).tolist()
+        assert compare(x, number).tolist() == traced(x, number).tolist() == expected
+        assert nnc.jit(lambda x, n=number: compare(x, n))(x).tolist() == expected
+        assert compare(number, x).tolist() == getattr(np, name)(number, x).tolist()
+
+
+def test_arithmetic_still_refuses_such_a_number():
+    for add in (nnc.ewsum, nnc.jit(nnc.ewsum), nnc.jit(np.add)):
+        assert add(np.uint8([1]), 2).tolist() == [3]
+        with pytest.raises(nnc.NumberRangeError, match="256 does not fit uint8"):
+            add(np.uint8([1]), 256)

@@ -68,6 +68,7 @@ def test_it_agrees_with_numpy(code):
         ("y = +x[0]; y += x", "does not broadcast"),
         ("y = +x; y[0] = x", "does not broadcast"),
         ("y = x.astype(np.uint8); y[0] = 300", "does not fit"),
+        ("y = x.astype(np.uint8); y[:1] = [300]", "does not fit"),
         ("y = +x; y[y > 0] *= 2", "np.where"),
     ],
 )

@@ -94,10 +94,13 @@ def get_item(x: Any, key: Key) -> Any:
 
 def with_item(x: Any, key: Any, value: Any) -> Any:
     """A copy of `x` after `x[key] = value`."""
-    value = as_operand(value)
+    is_list, value = isinstance(value, list | tuple | range), as_operand(value)
+    convert = NumberConverter(x.spec.dtype, lambda: "the assigned value")
     if isinstance(value, int | float):
-        number = value if x.spec.dtype not in INTEGERS else int(value)
-        value = NumberConverter(x.spec.dtype, lambda: "the assigned value")(number)
+        value = convert(value if x.spec.dtype not in INTEGERS else int(value))
+    elif is_list and not is_traced(value) and value.size and x.spec.dtype in INTEGERS:
+        for extreme in (value.min(), value.max()):
+            convert(int(extreme))  # as in NumPy, a list must fit where an array would wrap
     value = converted(as_symbol(value, x), x.spec.dtype)
     if is_traced(key) and _is_mask(as_operand(key)) and not value.ndim:
         mask = as_operand(key)

@@ -143,7 +143,7 @@ def call_ufunc(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, **others: Any) 
     promotes = dtype is None and any(s.dtype in FLOATS and not s.weak for s in specs)
     if not promotes or name == "power":
         operands = [
-            x if isinstance(x, int | float) or (s.weak and promotes) else converted(x, wanted)
+            x if isinstance(x, int | float) or (s.weak and has_tensor) else converted(x, wanted)
             for x, s, wanted in zip(operands, specs, loop, strict=True)
         ]
     result = function(*operands)
