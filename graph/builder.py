@@ -26,7 +26,8 @@ class _Checked(NamedTuple):
     """What the command's record decided about a call on operands with certain specs."""
 
     operation: Operation
-    arity: int
+    slots: int
+    """How many input slots it has, absent ones included."""
     results: tuple[TensorSpec | None, ...]
     whole_numbers: tuple[tuple[int, NumberConverter], ...]
     """The slots that hold a Python int, each with the converter that refuses one too large."""
@@ -231,8 +232,9 @@ class Builder:
         params: Mapping[str, Any] | None = None,
     ) -> tuple[Value, ...]:
         """Check and append exactly this node, and return a value for each of its output slots."""
-        operation, arity, results, whole_numbers = self._check(command, inputs, outputs, params)
-        if len(inputs) != command.inputs.count(arity):
+        operation, slots, results, whole_numbers = self._check(command, inputs, outputs, params)
+        if len(inputs) != slots:
+            arity = command.inputs.arity_for(slots)
             inputs = [value or ABSENT for value in command.inputs.spread(inputs, arity)]
         for slot, convert in whole_numbers:
             if isinstance(number := self.constants.get(inputs[slot]), int):
@@ -240,14 +242,16 @@ class Builder:
         if len(self.nodes) >= MAX_NODES:
             raise command.blame(LimitError(f"the graph is at its limit of {MAX_NODES:,} nodes"))
         first = len(self.specs)
-        made = [ABSENT if spec is None else value for value, spec in enumerate(results, first)]
-        node = Node(operation, tuple(inputs), tuple(made))
+        made = tuple(range(first, first + len(results)))
+        if not all(results):
+            made = tuple([ABSENT if spec is None else v for v, spec in enumerate(results, first)])
+        node = Node(operation, tuple(inputs), made)
         self.nodes.append(node)
         self.specs += results
         self.producers += [node] * len(results)
         for value in inputs:
             self.first_uses.setdefault(value, first)
-        return node.outputs
+        return made
 
     def _check(
         self,
@@ -256,25 +260,28 @@ class Builder:
         outputs: int | None,
         params: Mapping[str, Any] | None,
     ) -> _Checked:
-        specs = [self.specs[value] for value in inputs]
+        specs = list(map(self.specs.__getitem__, inputs))
         setting = _setting(bind_params(command.params, params)) if params else None
         without_values: tuple[bool, ...] = ()
         if not self.placeholders.isdisjoint(inputs):
             without_values = tuple(value in self.placeholders for value in inputs)
-        key = command, outputs, setting, without_values, *specs
-        if checked := self._checked.get(key):
+        # Within a graph, equal specs are one object, and an identity is far quicker to hash.
+        own_key = command, outputs, setting, without_values, *map(id, specs)
+        if checked := self._checked.get(own_key):
             return checked
+        key = command, outputs, setting, without_values, *specs
         checked = _builtin_calls.get(key)
         if checked is None:
             checked = _resolve(command, specs, without_values, outputs, params or {})
             if command.registry is BUILTIN:
                 _builtin_calls.keep(key, checked, 1 + len(specs) // _SLOTS_PER_ENTRY)
-        operation, arity, results, whole_numbers = checked
+        operation, slots, results, whole_numbers = checked
         # Equal operations are one object in a graph, so that repeated nodes can be found.
         same = command, _setting(operation.params), operation.output_mask, operation.reads
         operation = self._operations.setdefault(same, operation)
         results = tuple(spec and self._shared_specs.setdefault(spec, spec) for spec in results)
-        return self._checked.setdefault(key, _Checked(operation, arity, results, whole_numbers))
+        checked = self._checked[own_key] = _Checked(operation, slots, results, whole_numbers)
+        return checked
 
     def stretch(self, value: Value, like: Value) -> Value:
         """`value` in the shape and float type of `like`, whose values are not read.
@@ -314,7 +321,8 @@ def _resolve(
     whole = [] if whole and call.is_predicate else whole
     dtypes = call.input_dtypes() if whole else []
     converters = (NumberConverter(dtypes[slot], partial(call.inputs.label, slot)) for slot in whole)
-    return _Checked(operation, call.arity, call.outputs, tuple(zip(whole, converters, strict=True)))
+    whole_numbers = tuple(zip(whole, converters, strict=True))
+    return _Checked(operation, len(call.inputs), call.outputs, whole_numbers)
 
 
 def _setting(params: Mapping[str, Any]) -> Hashable:

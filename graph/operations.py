@@ -4,7 +4,8 @@ From `specialize` on, a node holds only the values that it reads. Its other slot
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self, cast
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
 
 import attrs
 
@@ -19,9 +20,10 @@ Sizes = tuple[int, ...]
 
 def sizes_of(spec: TensorSpec) -> Sizes:
     """The shape of a spec that has no names."""
-    return cast("Sizes", spec.shape)
+    return spec.shape  # type: ignore[return-value]
 
 
+@lru_cache(maxsize=1024)
 def extent_of(shape: Sizes) -> Sizes:
     """A shape without its leading ones, which change neither its elements nor their order."""
     return shape[next((axis for axis, size in enumerate(shape) if size != 1), len(shape)) :]
@@ -53,16 +55,18 @@ class Sized(Operation):
 
     def node(self, inputs: Sequence[Value], outputs: Sequence[Value]) -> Node:
         """A node that does this, without the values that it neither reads nor makes."""
-        return Node(self, _only(inputs, self.read_slots), _only(outputs, self.output_slots))
+        if len(inputs) != len(self.read_slots):
+            inputs = _only(inputs, self.read_slots)
+        if len(outputs) != len(self.output_slots):
+            outputs = _only(outputs, self.output_slots)
+        return Node(self, tuple(inputs), tuple(outputs))
 
 
-def _only(values: Sequence[Value], slots: Sequence[int]) -> tuple[Value, ...]:
-    if len(slots) == len(values):
-        return tuple(values)
+def _only(values: Sequence[Value], slots: Sequence[int]) -> list[Value]:
     kept = [ABSENT] * len(values)
     for slot in slots:
         kept[slot] = values[slot]
-    return tuple(kept)
+    return kept
 
 
 @attrs.frozen(eq=False)

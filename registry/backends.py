@@ -31,6 +31,7 @@ class Backend:
     origin: Place
     broadcast: bool = False
     """Whether nnc broadcasts the kernel's slots, and sums its gradients."""
+    _imported: dict[str, Any] = attrs.field(factory=dict, init=False, repr=False)
 
     @property
     def is_installed(self) -> bool:
@@ -50,7 +51,9 @@ class Backend:
         if not isinstance(self.source, str):
             return self.source
         try:
-            return resolve_name(self.source)
+            if self.source not in self._imported:
+                self._imported[self.source] = resolve_name(self.source)
+            return self._imported[self.source]
         except (ImportError, AttributeError, ValueError) as error:
             raise BackendError(f"backend {self.name} cannot load {self.source}: {error}") from error
 

@@ -48,6 +48,8 @@ class Call(NamedTuple):
 
     def input_dtypes(self) -> list[str | None]:
         """The type in which each input reaches the kernel. Python numbers get theirs here."""
+        if not (self.wide or any(spec.weak for spec in self.inputs if spec)):
+            return [spec.dtype if spec else None for spec in self.inputs]
         indices = set(bits(self.command.index_mask(self.arity)))
         # A formula's condition is not mixed with the numbers that it chooses between.
         conditions = self.command.no_gradient if self.command.formula else ""

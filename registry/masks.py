@@ -9,6 +9,7 @@ from .errors import ArgumentError, LimitError, MaskError
 MAX_SLOTS = 65_536
 
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
+_BITS_OF_BYTES = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
 
 
 def run(length: int) -> int:
@@ -18,6 +19,8 @@ def run(length: int) -> int:
 
 def bits(mask: int) -> list[int]:
     """The positions of a mask's ones, in time linear in its width."""
+    if 0 <= mask < 256:
+        return _BITS_OF_BYTES[mask].copy()
     return [position for position, digit in enumerate(bin(mask)[:1:-1]) if digit == "1"]
 
 

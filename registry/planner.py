@@ -1,11 +1,12 @@
 """Which slots a backward call needs."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import attrs
 
-from .catalog import get_command
+from .catalog import change_listeners, get_command
 from .command import Command
 from .errors import ArgumentError, Error, GradientError, MaskError, TensorError
 from .masks import checked_mask, run
@@ -43,6 +44,14 @@ def plan_backward(
         inputs: The forward call's input mask, if it left optional inputs out.
         outputs: The forward call's output mask, if it left optional outputs out.
     """
+    try:
+        return _remembered_plan(command, wanted, arity, inputs, outputs)
+    except TypeError:
+        pass  # an argument that has no hash gets its proper error below
+    return _plan(command, wanted, arity, inputs, outputs)
+
+
+def _plan(command: Any, wanted: Any, arity: Any, inputs: Any, outputs: Any) -> Plan:
     record = get_command(command)
     forward = record.forward if record.is_backward else record
     backward = forward and forward.backward
@@ -61,6 +70,10 @@ def plan_backward(
         return _search(forward, backward, wanted, operands, results, count)
     except Error as error:
         raise forward.blame(error) from None
+
+
+_remembered_plan = lru_cache(maxsize=1024, typed=True)(_plan)
+change_listeners.append(_remembered_plan.cache_clear)
 
 
 def _checked(plan: Plan, wanted: int) -> Plan:

@@ -69,6 +69,8 @@ class Slots:
 
     def mask(self, names: str | Iterable[str], arity: int = 0) -> int:
         """The mask of the named slots. `x*` names a whole repeated group, `x2` one of it."""
+        if not names:
+            return 0
         known, position = {}, 0
         for word in self.declared:
             width = arity if "*" in word else 1

@@ -84,9 +84,13 @@ class Builder:
         self, operation: Operation, operands: tuple[Value, ...], dtypes: tuple[str, ...]
     ) -> tuple[Value, ...]:
         """The results of an operation, which have these types."""
-        results = self._values((operation, operands, dtypes), dtypes)
-        if results[0] not in self.makers:
-            self.makers.update(dict.fromkeys(results, Instruction(operation, operands, results)))
+        key = operation, operands, dtypes
+        results = self._known.get(key)
+        if results is None:
+            results = self._values(key, dtypes)
+            instruction = Instruction(operation, operands, results)
+            for value in results:
+                self.makers[value] = instruction
         return results
 
     def include(self, expression: Expression, operands: Iterable[Value]) -> list[Value]:
@@ -95,12 +99,11 @@ class Builder:
         here = dict(zip(expression.inputs, operands, strict=True))
         for value, number in expression.constants.items():
             here[value] = self.constant(number, dtypes[value])
+        value_of, dtype_of = here.__getitem__, dtypes.__getitem__
         for operation, taken, made in expression.instructions:
-            results = self.apply(
-                operation, tuple([here[v] for v in taken]), tuple([dtypes[v] for v in made])
-            )
+            results = self.apply(operation, tuple(map(value_of, taken)), tuple(map(dtype_of, made)))
             here.update(zip(made, results, strict=True))
-        return [here[value] for value in expression.outputs]
+        return list(map(value_of, expression.outputs))
 
     def finish(
         self, outputs: Iterable[Value], stored: Mapping[Value, Hashable] | None = None

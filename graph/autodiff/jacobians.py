@@ -1,7 +1,6 @@
 """Multiplies by one node's Jacobian, from either side, with the node's backward command."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from ...registry.catalog import builtin
@@ -55,7 +54,7 @@ class Jacobians:
         present = tuple(map(bool, node.inputs)), tuple(map(bool, node.outputs))
         key = node.command, tuple(wanted), *present
         if key not in self._plans:
-            self._plans[key] = _plan(node.command.backward, *key)
+            self._plans[key] = _plan(*key)
         return self._plans[key]
 
     def pull_back(self, node: Node, seeds: Sequence[Value], wanted: Sequence[int]) -> list[Value]:
@@ -88,8 +87,9 @@ class Jacobians:
         slots = [ABSENT] * len(given)
         for slot in bits(plan.inputs):
             slots[slot] = given[slot]
+        seeds_read = self.path.seeds_read(node)
         for slot, output in enumerate(node.outputs):
-            if seeds[slot] and not self.path.seeds_read(node) >> slot & 1:
+            if seeds[slot] and not seeds_read >> slot & 1:
                 name = node.command.outputs.names(plan.arity)[slot]
                 raise GradientError(f"{node.command.name}: output {name} has no gradient")
             if output and not seeds[slot] and not _may_leave_out(plan, slot):
@@ -146,9 +146,7 @@ def no_body(command: Command) -> GradientError:
     )
 
 
-@lru_cache(maxsize=1024)
 def _plan(
-    _backward: Command | None,  # a part of the key, since a user may replace it
     command: Command,
     wanted: tuple[int, ...],
     inputs: tuple[bool, ...],

@@ -8,14 +8,13 @@ from ...registry.masks import mask_of
 from ...registry.specs import TensorSpec
 from ...runtime.cpu.formula import FormulaKernel
 from ...runtime.cpu.levels import CPU
-from ...runtime.cpu.listing import assemble
 from ...runtime.kernels import Epilogue, TailoredKernel
 from ...runtime.prepare import kernel_for
 from ...runtime.runners import Runner
 from ..nodes import Computation, Node
 from ..operations import Fused, Rows, Sized, Sweep, Tailored
 from .cpu_rows import reusable_by_rows, row_runner, runs_by_rows
-from .cpu_sweeps import fused_outputs, fused_runner, sweeps_of
+from .cpu_sweeps import fused_listing, fused_runner, sweeps_of
 
 
 class Cpu:
@@ -86,5 +85,5 @@ def _tailored_runner(operation: Tailored, computation: Computation) -> Runner:
         inputs, outputs = (
             [computation.specs[v] for v in side] for side in (node.inputs, node.outputs)
         )
-        epilogue = Epilogue(assemble(CPU, fused_outputs(node, computation)), inputs[1:], outputs)
+        epilogue = Epilogue(fused_listing(node, computation), inputs[1:], outputs)
     return _tailored_kernel(call).tailor(call, operation.reads, operation.constants, epilogue)

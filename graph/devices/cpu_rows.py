@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -80,6 +81,7 @@ def _shape(member: Node, computation: Computation) -> tuple[int, ...]:
     return max((sizes_of(computation.specs[value]) for value in member.outputs), key=len)
 
 
+@lru_cache(maxsize=256)
 def _model(spec: TensorSpec) -> Array:
     """An array with the shape and strides of a dense tensor. It has no memory, and is not read."""
     shape = sizes_of(spec)

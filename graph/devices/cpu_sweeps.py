@@ -1,12 +1,12 @@
 """Sweeps on the CPU: a formula's expression for each, and one pass for those that are fused.
 
-Neither an expression nor an element-wise pass depends on sizes. So they are kept for other plans,
+Neither an expression nor a listing depends on sizes. So they are kept for other plans,
 and for the other layers of a model.
 """
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
@@ -14,15 +14,17 @@ from ...registry.cache import BoundedCache
 from ...registry.dtypes import FLOATS, ITEMSIZE
 from ...runtime.cpu.formula import FormulaKernel, MissingAxes
 from ...runtime.cpu.levels import CPU
-from ...runtime.cpu.listing import Output, Source, assemble
-from ...runtime.cpu.reducing import reduction_runner
+from ...runtime.cpu.listing import Listing, Output, Source, assemble
+from ...runtime.cpu.reducing import one_pass, reduction_runner, takes_one_pass
 from ...runtime.cpu.tiles import TilePass
 from ...runtime.runners import Runner
 from ...scalar.expression import Builder, Expression
 from ...scalar.primitives import CONVERT, Scalar
 from ..constants import exact_key
 from ..nodes import Computation, Node, Value
-from ..operations import Fused, Reduction, Sized, Sweep, extent_of
+from ..operations import Fused, Reduction, Sized, Sizes, Sweep, extent_of
+
+T = TypeVar("T")
 
 _MOST_MEMBERS_KEPT = 256
 
@@ -46,7 +48,7 @@ class _Sweep(Sweep):
 
 
 _traces: BoundedCache[Hashable, _Trace] = BoundedCache(4096)
-_runners: BoundedCache[Hashable, Runner] = BoundedCache(16384)
+_passes: BoundedCache[Hashable, Any] = BoundedCache(16384)
 
 
 def sweeps_of(formula: FormulaKernel, operation: Sized) -> list[Sweep]:
@@ -124,17 +126,43 @@ def fused_runner(node: Node, computation: Computation) -> Runner:
     """The element-wise or reducing pass of a fused node."""
     operation = node.operation
     assert isinstance(operation, Fused)
-    size = len(operation.members)
-    key = _structure(node, computation) if size <= _MOST_MEMBERS_KEPT else None
-    if runner := _runners.get(key):
-        return runner
-    outputs = fused_outputs(node, computation)
-    if operation.reduction:
-        axes, (combining, _) = operation.reduction
-        runner = reduction_runner(CPU, outputs, operation.extent, axes, combining)
-    else:
-        runner = TilePass(assemble(CPU, outputs))
-    return _runners.keep(key, runner, size) if key else runner
+    if not operation.reduction:
+        return _kept(_tile_pass, node, computation)
+    extent, (axes, (combining, _)) = operation.extent, operation.reduction
+    if takes_one_pass(extent, axes, combining):
+        return _kept(_reducing_pass, node, computation)(extent)
+    return reduction_runner(CPU, fused_outputs(node, computation), extent, axes, combining)
+
+
+def fused_listing(node: Node, computation: Computation) -> Listing:
+    """The steps of an element-wise fused node, for a kernel that runs them itself."""
+    return _kept(_listing, node, computation)
+
+
+def _listing(node: Node, computation: Computation) -> Listing:
+    return assemble(CPU, fused_outputs(node, computation))
+
+
+def _tile_pass(node: Node, computation: Computation) -> Runner:
+    return TilePass(_listing(node, computation))
+
+
+def _reducing_pass(node: Node, computation: Computation) -> Callable[[Sizes], Runner]:
+    assert isinstance(node.operation, Fused)
+    assert node.operation.reduction
+    axes, (combining, _) = node.operation.reduction
+    return one_pass(CPU, fused_outputs(node, computation), axes, combining)
+
+
+def _kept(make: Callable[[Node, Computation], T], node: Node, computation: Computation) -> T:
+    """What `make` gives for this fused node, or gave for another that differs only in sizes."""
+    assert isinstance(node.operation, Fused)
+    size = len(node.operation.members)
+    if size > _MOST_MEMBERS_KEPT:
+        return make(node, computation)
+    key = make, _structure(node, computation)
+    made: T = _passes.get(key) or _passes.keep(key, make(node, computation), size)
+    return made
 
 
 def _structure(node: Node, computation: Computation) -> Hashable:
@@ -154,9 +182,8 @@ def _structure(node: Node, computation: Computation) -> Hashable:
         numbers.update(
             {value: (len(members), i) for i, value in enumerate(member.outputs) if value}
         )
-    reduction = operation.reduction and (operation.reduction, operation.extent)
     outputs = tuple([numbers[value] for value in node.outputs])
-    return reduction, _leading_ones(node, computation), outputs, *members
+    return operation.reduction, _leading_ones(node, computation), outputs, *members
 
 
 def _leading_ones(node: Node, computation: Computation) -> int:

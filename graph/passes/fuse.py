@@ -53,7 +53,7 @@ def _levels(nodes: Sequence[Node]) -> list[int]:
         sweep = operation if isinstance(operation, Sweep) else None
         extent = sweep.extent if sweep and not sweep.missing_axes else None
         # A view or a conversion of an input is as early as the input.
-        level = -1 if isinstance(operation, View | Conversion) else 0
+        level = -1 if isinstance(operation, (View, Conversion)) else 0
         for value in inputs:
             if value in ready:
                 sooner = extent is not None and in_registers.get(value) == extent

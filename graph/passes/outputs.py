@@ -13,20 +13,24 @@ def separate_outputs(computation: Computation, device: Device, given: bool) -> C
 
     An output may also be a reshape of such a value, unless the caller has `given` its memory.
     """
+    borrowed = {*computation.inputs.values(), *computation.constants}
+    """The values that cannot be returned as they are."""
     owners: dict[Value, Value] = {}
-    """For each value that could be returned as it is, the value whose memory it fills."""
+    """For each reshape that can be, the value whose memory it fills."""
     for operation, inputs, outputs in computation.nodes:
-        if not isinstance(operation, View | Conversion):
-            owners.update(zip(outputs, outputs, strict=True))
-        elif is_reshape(operation) and not given and inputs[0] in owners:
-            owners[outputs[0]] = owners[inputs[0]]
+        if isinstance(operation, (View, Conversion)):
+            if is_reshape(operation) and not given and inputs[0] not in borrowed:
+                owners[outputs[0]] = owners.get(inputs[0], inputs[0])
+            else:
+                borrowed.update(outputs)
     rewrite = Rewrite(computation)
     rewrite.nodes += computation.nodes
     taken: set[Value] = set()
     separate = {}
     for name, value in computation.outputs.items():
-        if value in owners and owners[value] not in taken:
-            taken.add(owners[value])
+        owner = owners.get(value, value)
+        if value not in borrowed and owner not in taken:
+            taken.add(owner)
             separate[name] = value
         else:
             separate[name] = _copy(rewrite, value, device)

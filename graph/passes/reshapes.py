@@ -3,6 +3,7 @@
 A sweep can run in any shape of the same size, if its smaller operands broadcast to that shape too.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -32,8 +33,7 @@ def move_reshapes(computation: Computation, outputs_given: bool) -> Computation:
         if position in shapes:
             reshaper.add_in_shape(node, shapes[position])
         elif not _is_reshape(node):
-            inputs = tuple([value and reshaper.as_declared(value) for value in node.inputs])
-            reshaper.rewrite.nodes.append(Node(node.operation, inputs, node.outputs))
+            reshaper.add(node)
     outputs = {name: reshaper.as_declared(value) for name, value in computation.outputs.items()}
     return reshaper.rewrite.finish(outputs)
 
@@ -53,27 +53,34 @@ def _choose_shapes(
     A sweep first takes the shape in which an operand was made. Then, from the last sweep to the
     first, it takes the shape in which the sweeps that read its result run, if they agree.
     """
+    operands = {
+        position: _full_size_inputs(node, specs)
+        for position, node in enumerate(nodes)
+        if isinstance(node.operation, Sweep)
+    }
+    movable = {i for i in operands if _can_move(nodes[i]) and pinned.isdisjoint(nodes[i].outputs)}
     shapes: dict[int, Sizes] = {}
     made_in: dict[Value, Sizes] = {}
     for position, node in enumerate(nodes):
-        if _can_move(node) and pinned.isdisjoint(node.outputs):
-            sources = (roots.get(value, value) for value in _full_size_inputs(node, specs))
+        if position in movable:
+            sources = (roots.get(value, value) for value in operands[position])
             shape = next((made_in[source] for source in sources if source in made_in), None)
             if shape is not None and _fits(node, shape, specs):
                 shapes[position] = shape
-        if not _is_reshape(node):
-            made_in |= {v: shapes.get(position, sizes_of(specs[v])) for v in node.outputs if v}
+        for value in node.outputs:
+            if value and value not in roots:
+                made_in[value] = shapes.get(position, sizes_of(specs[value]))
 
-    wanted_in: dict[Value, set[Sizes]] = {}
-    for position, node in reversed(list(enumerate(nodes))):
-        if _can_move(node) and pinned.isdisjoint(node.outputs):
-            wanted = wanted_in.get(max(node.outputs), set())
+    wanted_in: dict[Value, set[Sizes]] = defaultdict(set)
+    for position, full_size in reversed(operands.items()):
+        if position in movable:
+            node = nodes[position]
+            wanted = wanted_in[max(node.outputs)]
             if len(wanted) == 1 and _fits(node, min(wanted), specs):
                 shapes[position] = min(wanted)
-        if isinstance(node.operation, Sweep):
-            for value in _full_size_inputs(node, specs):
-                shape = shapes.get(position, sizes_of(specs[value]))
-                wanted_in.setdefault(roots.get(value, value), set()).add(shape)
+        for value in full_size:
+            shape = shapes.get(position, sizes_of(specs[value]))
+            wanted_in[roots.get(value, value)].add(shape)
     return {
         position: shape
         for position, shape in shapes.items()
@@ -112,6 +119,13 @@ class _Reshaper:
         """For the result of a sweep that has a new shape, the result in that shape."""
         self._reshaped: dict[tuple[Value, Sizes], Value] = {}
         self._reshape = cache(_reshape)
+
+    def add(self, node: Node) -> None:
+        """Add a node that keeps its shape."""
+        operation, inputs, outputs = node
+        if not (self._roots.keys().isdisjoint(inputs) and self._moved.keys().isdisjoint(inputs)):
+            node = Node(operation, tuple(map(self.as_declared, inputs)), outputs)
+        self.rewrite.nodes.append(node)
 
     def add_in_shape(self, node: Node, shape: Sizes) -> None:
         rewrite, result = self.rewrite, max(node.outputs)

@@ -30,7 +30,7 @@ class Rewrite:
             if replaced.isdisjoint(node.inputs):
                 yield node
             else:
-                inputs = tuple([replacements.get(value, value) for value in node.inputs])
+                inputs = tuple(map(replacements.get, node.inputs, node.inputs))
                 yield Node(node.operation, inputs, node.outputs)
 
     def new_value(self, spec: TensorSpec, origin: Value = ABSENT) -> Value:

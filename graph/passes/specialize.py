@@ -51,14 +51,15 @@ class _Specializer:
         return self.record(value, declared if same else attrs.evolve(declared, shape=shape))
 
     def sized(self, node: Node) -> Node:
-        specs = self.specs
-        inputs = [specs[value] if value in specs else self.spec(value) for value in node.inputs]
-        key = node.operation, *map(id, inputs)
-        if key not in self._operations:
-            self._operations[key] = self._check(node, inputs)
-        operation, results = self._operations[key]
-        specs.update(zip(node.outputs, results, strict=True))
-        return operation.node(node.inputs, node.outputs)
+        (declared, operands, outputs), specs = node, self.specs
+        inputs = [specs.get(value) or self.spec(value) for value in operands]
+        key = declared, *map(id, inputs)
+        known = self._operations.get(key)
+        if known is None:
+            known = self._operations[key] = self._check(node, inputs)
+        operation, results = known
+        specs.update(zip(outputs, results, strict=True))
+        return operation.node(operands, outputs)
 
     def _check(
         self, node: Node, inputs: list[TensorSpec | None]

@@ -120,23 +120,28 @@ def _allocate(
     steps: Sequence[Step], registers: dict[Value, int], ports: int, results: Sequence[Value]
 ) -> tuple[list[Step], int]:
     """Give each value a register. Returns the steps on registers, and how many there are."""
-    reads_left = Counter(value for step in steps for value in step.inputs)
-    reads_left.update(results)
+    last_use: dict[Value, int] = {}
+    for position, (_, inputs, outputs) in enumerate(steps):
+        for value in (*inputs, *outputs):
+            last_use[value] = position
+    last_use.update(dict.fromkeys(results, len(steps)))
+    register_of = registers.__getitem__
     free: list[int] = []
     count, allocated = ports, []
-    for loop, inputs, outputs in steps:
+    for position, (loop, inputs, outputs) in enumerate(steps):
         for value in outputs:
             if value not in registers:
                 if not free:
                     free.append(count)
                     count += 1
                 registers[value] = free.pop()
-        allocated.append(Step(loop, *([registers[v] for v in side] for side in (inputs, outputs))))
+        operands, made = tuple(map(register_of, inputs)), tuple(map(register_of, outputs))
+        allocated.append(Step(loop, operands, made))
         # Registers are freed only now, so that no loop writes to one that it reads.
-        for value in inputs:
-            reads_left[value] -= 1
-        dead = [value for value in dict.fromkeys((*inputs, *outputs)) if not reads_left[value]]
-        free += [registers[value] for value in dead if registers[value] >= ports]
+        for value in (*inputs, *outputs):
+            if last_use[value] == position and registers[value] >= ports:
+                free.append(registers[value])
+                last_use[value] = -1  # a step may read it twice
     return allocated, count
 
 
@@ -153,9 +158,11 @@ def _steps(
         if _changes_only_sign(instruction, expression.dtypes):
             same_bits[results[0]] = same_bits.get(operands[0], operands[0])
         elif results[0] not in made:
-            loop, inputs, outputs = chooser.step(instruction)
-            steps.append(Step(loop, [same_bits.get(value, value) for value in inputs], outputs))
-            made.update(outputs)
+            step = chooser.step(instruction)
+            if same_bits:
+                step = step._replace(inputs=[same_bits.get(value, value) for value in step.inputs])
+            steps.append(step)
+            made.update(step.outputs)
     outputs = [same_bits.get(value, value) for value in expression.outputs]
     # A widening is left out if all the loops that read it do their own.
     needed, kept = set(outputs), []
@@ -178,15 +185,15 @@ class _LoopChooser:
 
     def __init__(self, target: Target, builder: Builder, expression: Expression) -> None:
         self.target, self.dtypes = target, expression.dtypes
-        reads = Counter(value for each in expression.instructions for value in each.operands)
+        conversions = [each for each in expression.instructions if each.operation is CONVERT]
+        readers = expression.instructions if conversions else []
+        reads = Counter(value for each in readers for value in each.operands)
         reads.update(expression.outputs)
         self.narrower: dict[Value, Value] = {}
         """For a value that is a widened copy, the value that it copies."""
         self.rounded: dict[Value, Value] = {}
         """For a value whose only use is to be rounded to 16 bits, the value that it becomes."""
-        for operation, operands, results in expression.instructions:
-            if operation is not CONVERT:
-                continue
+        for _, operands, results in conversions:
             if widened_from(builder, results[0]) is not None:
                 self.narrower[results[0]] = operands[0]
             elif self.dtypes[results[0]] in HALVES and reads[operands[0]] == 1:
@@ -203,8 +210,18 @@ class _LoopChooser:
         assert loop, f"the build made no loop of {operation.name} for these types"
         return Step(loop, operands, results)
 
-    def _loop(self, operation: Operation, *sides: Sequence[Value]) -> Loop | None:
-        types = " -> ".join(" ".join([self.dtypes[value] for value in side]) for side in sides)
-        loops = self.target.load(f"{operation.package}.generated_loops").LOOPS
-        loop: Loop | None = loops.get(f"{operation.name}: {types}")
-        return loop
+    def _loop(
+        self, operation: Operation, inputs: Sequence[Value], outputs: Sequence[Value]
+    ) -> Loop | None:
+        dtype_of = self.dtypes.__getitem__
+        return _find_loop(
+            self.target, operation, tuple(map(dtype_of, inputs)), tuple(map(dtype_of, outputs))
+        )
+
+
+@cache
+def _find_loop(target: Target, operation: Operation, *sides: tuple[str, ...]) -> Loop | None:
+    types = " -> ".join(map(" ".join, sides))
+    loops = target.load(f"{operation.package}.generated_loops").LOOPS
+    loop: Loop | None = loops.get(f"{operation.name}: {types}")
+    return loop

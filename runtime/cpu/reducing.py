@@ -1,6 +1,6 @@
 """Plans a reduction as one pass, or as two."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from ...registry.dtypes import FLOATS
@@ -34,12 +34,12 @@ def reduction_runner(
     Values in `stored` are read from input slots, and not computed again.
     """
     if takes_one_pass(shape, reduced, combining):
-        return _one_pass(target, outputs, shape, reduced, combining, stored)
+        return one_pass(target, outputs, reduced, combining, stored)(shape)
 
     inner = _inner_axes(shape, reduced)
     partial_shape = tuple(1 if inner >> axis & 1 else size for axis, size in enumerate(shape))
     partials = [Output(i, o.value, total_type(combining, o.dtype)) for i, o in enumerate(outputs)]
-    first = _one_pass(target, partials, shape, inner, combining, stored)
+    first = one_pass(target, partials, inner, combining, stored)(shape)
     rest = Builder()
     finals = [o._replace(value=source(rest, i, partials[i].dtype)) for i, o in enumerate(outputs)]
     second = reduction_runner(target, finals, partial_shape, reduced & ~inner, combining)
@@ -87,14 +87,14 @@ def _inner_axes(shape: Sizes, reduced: int) -> int:
     return inner if terms >= _TWO_STAGES_FROM else reduced
 
 
-def _one_pass(
+def one_pass(
     target: Target,
     outputs: Sequence[Output],
-    shape: Sizes,
     reduced: int,
     combining: Combining,
-    stored: Mapping[Value, Source] | None,
-) -> Runner:
+    stored: Mapping[Value, Source] | None = None,
+) -> Callable[[Sizes], Runner]:
+    """What makes the runner for any shape that `takes_one_pass`."""
     loops = reduction_loops(target, combining)
     terms, endings = [], []
     for output in outputs:
@@ -107,4 +107,5 @@ def _one_pass(
         terms.append(output._replace(value=value))
         casts = conversion(target, total, output.dtype)
         endings.append((loops[term], casts))
-    return ReductionPass(assemble(target, terms, True, stored), shape, reduced, endings)
+    listing = assemble(target, terms, True, stored)
+    return lambda shape: ReductionPass(listing, shape, reduced, endings)

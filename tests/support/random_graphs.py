@@ -5,6 +5,7 @@ import random
 import numpy as np
 
 import nnc
+from nnc.registry.dimensions import with_sizes
 from nnc.runtime.tensors import NUMPY_DTYPES
 
 SHAPES = [("n", "m"), ("n", "m"), ("n", "m"), ("n", 1), ("m",), (1, "m"), (), (2, "n", "m"), (1, 1)]
@@ -14,6 +15,14 @@ def node_by_node(graph, inputs, outputs):
     """Execute every node that was ever added, dead and repeated ones too, on full tensors."""
     held = {0: None, **graph.constants}
     held.update({symbol.value: array for symbol, array in inputs})
+    sizes = {
+        name: size
+        for symbol, array in inputs
+        for name, size in zip(symbol.shape, np.shape(array), strict=True)
+        if isinstance(name, str)
+    }
+    for value in graph.placeholders:
+        held[value] = nnc.TensorSpec(with_sizes(held[value].shape, sizes), held[value].dtype)
     for node in graph.nodes:
         operands = [held[value] for value in node.inputs]
         made = nnc.execute(node.command, operands, node.operation.output_mask, **node.params)
