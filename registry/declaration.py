@@ -104,7 +104,8 @@ class Declaration:
     @property
     def runs_by_body(self) -> bool:
         """Whether the preferred kernel only runs the body, so that a graph may inline it."""
-        return bool(self.backends) and self.backends[0].source == BODY_KERNEL
+        backends = self.backends
+        return bool(backends) and backends[0].source == BODY_KERNEL
 
     @property
     def number_params(self) -> tuple[str, ...]:

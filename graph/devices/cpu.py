@@ -23,7 +23,7 @@ class Cpu:
     def sweeps(self, operation: Sized) -> Sequence[Sweep]:
         """A formula has one sweep for each set of axes that some output is reduced over."""
         call = operation.call
-        kernel = kernel_for(call) if call.command.backends else None
+        kernel = kernel_for(call) if call.command.backends_by_name else None
         if not isinstance(kernel, FormulaKernel) or kernel.target != CPU:
             return []
         return sweeps_of(kernel, operation)
@@ -35,7 +35,7 @@ class Cpu:
     def tailors(self, operation: Sized) -> bool:
         """Whether an operation's kernel can be `Tailored`."""
         call = operation.call
-        return bool(call.command.backends) and isinstance(kernel_for(call), TailoredKernel)
+        return bool(call.command.backends_by_name) and isinstance(kernel_for(call), TailoredKernel)
 
     def takes_epilogue(self, kernel: Node, tensors: Sequence[TensorSpec]) -> bool:
         """Whether such a kernel can run an epilogue that has these other inputs and outputs."""

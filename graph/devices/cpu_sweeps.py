@@ -6,6 +6,7 @@ and for the other layers of a model.
 
 import math
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import attrs
@@ -27,6 +28,7 @@ from ..operations import Fused, Reduction, Sized, Sizes, Sweep, extent_of
 T = TypeVar("T")
 
 _MOST_MEMBERS_KEPT = 256
+_EXTENTS_KEPT = 4
 
 
 @attrs.frozen(eq=False)
@@ -151,7 +153,10 @@ def _reducing_pass(node: Node, computation: Computation) -> Callable[[Sizes], Ru
     assert isinstance(node.operation, Fused)
     assert node.operation.reduction
     axes, (combining, _) = node.operation.reduction
-    return one_pass(CPU, fused_outputs(node, computation), axes, combining)
+    # The layers of a model then share one runner, and any loop that is compiled for it.
+    return lru_cache(_EXTENTS_KEPT)(
+        one_pass(CPU, fused_outputs(node, computation), axes, combining)
+    )
 
 
 def _kept(make: Callable[[Node, Computation], T], node: Node, computation: Computation) -> T:

@@ -70,14 +70,16 @@ class _Numbers:
     def _wide_enough(self, node: Node) -> Sized:
         operation, extreme = node.operation, self._extreme
         assert isinstance(operation, Sized)
+        if extreme.keys().isdisjoint(node.inputs):
+            return operation
         slots = tuple((slot, value) for slot, value in enumerate(node.inputs) if value in extreme)
-        if slots and (operation, slots) not in self._wider:
+        if (operation, slots) not in self._wider:
             try:
                 call = widened(operation.call, {slot: extreme[value] for slot, value in slots})
             except Error as error:
                 raise node.command.blame(error) from None
             self._wider[operation, slots] = attrs.evolve(operation, call=call)
-        return self._wider[operation, slots] if slots else operation
+        return self._wider[operation, slots]
 
     def output(self, name: str, value: Value) -> Value:
         dtype = self.rewrite.specs[value].dtype

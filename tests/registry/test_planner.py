@@ -152,3 +152,17 @@ def test_inputs_declared_without_a_gradient_have_none(declare):
     assert nnc.plan_backward(forward).outputs == 0b01
     with pytest.raises(nnc.GradientError, match="label has no gradient"):
         nnc.plan_backward(forward, "dlabel")
+
+
+def test_a_remembered_plan_serves_only_the_same_arguments():
+    assert nnc.plan_backward("ewdiv", 1) is nnc.plan_backward("ewdiv", 1)
+    for wanted in 1.0, [1]:
+        with pytest.raises(nnc.Error, match="wanted"):
+            nnc.plan_backward("ewdiv", wanted)
+
+
+def test_a_new_backward_command_gets_a_new_plan(declare):
+    forward = declare()
+    for rule in lambda: needs("g x", gives="dx"), lambda: needs("g y", gives="dx"):
+        backward = declare(rule, "mine_backward", "g x y", "dx", replace=True)
+        assert nnc.plan_backward(forward).command is backward
