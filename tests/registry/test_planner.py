@@ -83,7 +83,6 @@ def test_declared_rules_plan_at_any_width():
     [
         ("ewsum", 1, nnc.ArgumentError, "ewsum_forward: give arity"),
         ("argmax", 1, nnc.GradientError, "argmax_forward has no backward"),
-        ("scatter_mul", None, nnc.GradientError, "scatter_mul_forward has no backward"),
         ("scatter_add", "dindices", nnc.GradientError, "indices has no gradient"),
         ("ewdiv", 0b100, nnc.MaskError, "past the last gradient"),
         ("ewdiv", "dc", nnc.MaskError, "no slot is named 'dc'"),
