@@ -29,6 +29,7 @@ _STAND_INS = np.arange(BATCH // 16, BATCH, BATCH // 8 + 1)
 _NEAR_A_ZERO = 2.0**-10
 """Beside a zero of the function, the reference may cancel between the rows that were tried."""
 _EXPONENT_BITS = np.uint64(0x7FF << 52)
+_EXP_RANGE = 750
 _ROWS_AT_ONCE = 1 << 13
 
 
@@ -41,7 +42,18 @@ class Rows(NamedTuple):
 
 
 class _QuickNumPy(Plain):
-    """NumPy has vector code for the tan of a float64, but takes 40 ns for a large sin or cos."""
+    """NumPy without its scalar loops: for sin, cos, logaddexp, and an exp that is out of range."""
+
+    def exp(self, x: Any) -> Any:
+        if np.ndim(x) and x[0] < -_EXP_RANGE and x.max() < -_EXP_RANGE:
+            return np.float64(0)
+        if np.ndim(x) and x[0] > _EXP_RANGE and x.min() > _EXP_RANGE:
+            return np.float64(np.inf)
+        return np.exp(x)
+
+    def logaddexp(self, a: Any, b: Any) -> Any:
+        gap = np.fmax(abs(a - b), 0)  # equal infinities have none
+        return np.maximum(a, b) + np.log1p(self.exp(-gap))
 
     def sin(self, x: Array) -> Array:
         half = np.tan(x / 2)
