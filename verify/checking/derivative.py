@@ -215,14 +215,15 @@ def _holds(differences: _Differences) -> bool:
     if confirmed.all():
         return True
     steps = _Step(*np.stack([differences.at(step, ~confirmed) for step in ladder], axis=1))
+    # A function that is rough at the finest step may have any slope below it.
+    smooth = steps.spread[-1] <= steps.rounding[-1]
     steps = _allowing_for_stairs(steps, np.array(ladder)[:, None])
     supports = steps.allows(claimed)
     steady = steps.spread <= abs(steps.slope) / 8 + steps.rounding
     refutes = steady & ~supports
     refutes = refutes[1:] & refutes[:-1]
     refutes &= abs(steps.slope[1:] - steps.slope[:-1]) <= steps.radius[1:] + steps.radius[:-1]
-    # A function that is rough at the finest step may have any slope below it.
-    refutes &= (steps.spread[-1] <= steps.rounding[-1]) & ~confirmed
+    refutes &= smooth & ~confirmed
     for level, slope in enumerate(steps.slope[1:]):
         wrong = refutes[level] & (~supports | steps.allows(slope)).all(axis=0)
         if wrong.any():
