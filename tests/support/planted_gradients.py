@@ -222,6 +222,29 @@ def declare(planted, slopes=None, sum_last=sum_down, elementwise=True):
     return example
 
 
+def running_sum():
+    """Its outputs differ so in size that a small step moves some, and is lost in the others."""
+    shared = {"registry": nnc.Registry(), "dtypes": ["float64"]}
+
+    @nnc.register_command(inputs="x", outputs="y", **shared)
+    def total():
+        pass
+
+    @nnc.register_command(inputs="g x y", outputs="dx", **shared)
+    def total_backward():
+        pass
+
+    @nnc.register_backend(total)
+    def forward(inputs, outputs):
+        outputs[0][...] = np.cumsum(inputs[0]).reshape(inputs[0].shape)
+
+    @nnc.register_backend(total_backward)
+    def backward(inputs, outputs):
+        outputs[0][...] = np.cumsum(inputs[0].ravel()[::-1])[::-1].reshape(inputs[0].shape)
+
+    return total
+
+
 def wrong_commands(elementwise):
     """By name, a function that declares each faulty command."""
     return {

@@ -1,7 +1,7 @@
 """At its default settings, the checker finds each planted gradient and passes the right one."""
 
 import pytest
-from planted_gradients import SLOPES, declare, right_commands, wrong_commands
+from planted_gradients import SLOPES, declare, right_commands, running_sum, wrong_commands
 
 import nnc
 from nnc.verify import CheckError, check_case, check_command, examine
@@ -34,6 +34,11 @@ def test_a_right_gradient_passes(name, elementwise, seed):
     found = examine(right_commands(elementwise)[name]().backward, seed=seed, examples=40)
     assert not found.failures
     assert found.applied["derivative"] > 20
+
+
+@pytest.mark.usefixtures("_seeded_calls_alone")
+def test_a_step_that_some_outputs_absorb_raises_no_alarm():
+    assert not examine(running_sum().backward).failures
 
 
 @pytest.mark.parametrize("seed", range(2))

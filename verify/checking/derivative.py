@@ -176,14 +176,23 @@ class _Differences:
         )
         sizes = [abs(g * y) for g, y in zip(self._seeds, self._ys, strict=True)]
         if not self.elementwise:
-            # If just one output moves, the others are exact and add no noise.
-            changed = [ys != here for ys, here in zip(moved[0], self._ys, strict=True)]
-            if sum(map(np.count_nonzero, changed)) == 1:
-                sizes = [size * where for size, where in zip(sizes, changed, strict=True)]
+            reached = zip(sizes, self._reached(offsets != 0), moved[0], self._ys, strict=True)
+            sizes = [size * (where | (ys != here)) for size, where, ys, here in reached]
         # A result that does not move may have been rounded at the scale of 1, as log(1 + tiny) is.
         flat = (slopes == 0).any(axis=0)
         noise = self._total(sizes) + flat * self._seed_size()
         return slopes.mean(axis=0), np.ptp(slopes, axis=0), noise, flat
+
+    def _reached(self, moving: Array) -> list[Array]:
+        """The outputs that depend on some elements, though rounding may hide a small step from them.
+
+        The others add no noise, however large they are.
+        """
+        try:
+            ys = self._outputs(np.where(moving, np.nan, self.x))
+        except Exception:
+            return [np.ones(y.shape, bool) for y in self._ys]
+        return [y != here for y, here in zip(ys, self._ys, strict=True)]
 
     def _seed_size(self) -> Any:
         sizes = [abs(g) for g in self._seeds]
