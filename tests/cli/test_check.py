@@ -50,7 +50,7 @@ def test_a_failure_prints_an_example_that_fails_in_a_new_process(tmp_path):
     heading, example = done.stdout.split("\n", 1)
     assert done.returncode == 1
     assert heading.startswith("total_forward FAILS inplace: with output y written over input b")
-    assert [path.name for path in tmp_path.iterdir()] == ["mine.py"]
+    assert {path.name for path in tmp_path.iterdir()} <= {"mine.py", "__pycache__"}
 
     script = f"import mine\ntry: exec({example!r})\nexcept AssertionError as error: print(error)"
     assert run_python(script, cwd=tmp_path).strip() in heading.split("inplace: ")

@@ -34,7 +34,7 @@ def test_show_reports_masks_and_bounds():
     shown = report("show ewdiv --backward")
     assert shown["valid_masks"] == [[0b0101, 1], [0b0111, 1], [0b1101, 3], [0b1111, 3]]
     assert shown["flags"] == ["NULL_IS_ONES"]
-    assert [backend["name"] for backend in shown["backends"]] == ["cpu", "cpu_ref"]
+    assert [backend["name"] for backend in shown["backends"]] == ["cpu", "cpu_ref", "llvm"]
     assert shown["ulp"]["db"] == {"float16": 1, "bfloat16": 1, "float32": 1, "float64": 4}
     assert "db: 1 ULP in float16, bfloat16, float32; 4 ULP in float64" in call(
         "show ewdiv_backward"

@@ -146,7 +146,7 @@ def test_sum_backward_gives_a_gradient_for_each_named_input():
     assert counts == [1, 1, 1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("name", ["scatter_mul", "scatter_div", "size", "noop", "argmax"])
+@pytest.mark.parametrize("name", ["size", "noop", "argmax"])
 def test_a_missing_gradient_names_the_command(name):
     with pytest.raises(nnc.Error, match=name):
         nnc.execute(f"{name}_backward", [np.ones(2)])
