@@ -35,7 +35,8 @@ def suggestion(name: str, spellings: Mapping[str, str]) -> str:
     close = (
         get_close_matches(stem, spellings, n=1, cutoff=0.8)
         or sorted(completed, key=len)
-        or get_close_matches(stem, spellings, n=1)
+        or get_close_matches(stem, spellings, n=1, cutoff=0.65)
+        or [known for known in spellings if len(bare) > 3 and known.startswith(bare[:4])]
     )
     if not close:
         return f"no command is named {name!r}; list_commands() or `nnc list` has all"

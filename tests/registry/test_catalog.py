@@ -48,6 +48,10 @@ def test_the_list_has_each_command_once_in_order():
 @pytest.mark.parametrize(
     ("name", "hint"),
     [
+        ("ewmul", "did you mean 'ewprod'"),
+        ("matmull", "did you mean 'gemm'"),
+        ("conv2d", "did you mean 'convolution'"),
+        ("hessian", "`nnc list` has all"),
         ("ewdvi", "did you mean 'ewdiv'"),
         ("EWDV_BACKWARD", "did you mean 'ewdiv_backward'"),
         ("argmax_backward", "argmax has no backward command"),
