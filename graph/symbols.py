@@ -7,6 +7,7 @@ import numpy as np
 
 from ..registry.catalog import builtin
 from ..registry.command import Command
+from ..registry.dtypes import ITEMSIZE
 from ..registry.errors import ArgumentError, DTypeError
 from ..registry.specs import Shape, TensorSpec
 from .nodes import Value
@@ -113,6 +114,11 @@ class Symbol:
     def size(self) -> Any:
         """The number of elements."""
         return product(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes that each element takes."""
+        return ITEMSIZE[self.spec.dtype]
 
     def __repr__(self) -> str:
         return f"<Symbol {self.spec}>"

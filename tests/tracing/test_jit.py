@@ -278,3 +278,22 @@ def test_a_power_that_turns_complex_is_refused_in_any_call():
     assert_array_equal(scaled(x, 4.0), [2, 2])
     with pytest.raises(nnc.DTypeError, match="not a real number"):
         scaled(x, -4.0)
+
+
+def assigned(x, number):
+    y = x.copy()
+    y[0] = number
+    return y
+
+
+@pytest.mark.parametrize(
+    "function", [assigned, np.full_like, np.maximum, lambda x, n: np.max(x, initial=n)]
+)
+def test_a_number_that_does_not_fit_is_refused_and_never_wraps(function):
+    x, jitted = np.uint8([1, 2]), nnc.jit(function)
+    assert np.array_equal(jitted(x, 200), function(x, 200))
+    for number in (300, -1):
+        with pytest.raises(nnc.NumberRangeError):
+            jitted(x, number)
+        with pytest.raises(nnc.NumberRangeError):
+            nnc.jit(lambda x, n=number: function(x, n))(x)

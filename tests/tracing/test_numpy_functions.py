@@ -95,10 +95,16 @@ def test_formulas_are_accurate_over_the_whole_range(name, dtype):
             parts = [grid.ravel(), wide, generator.normal(size=2000), generator.normal(0, 30, 2000)]
             given.append(np.concatenate(parts).astype(dtype))
         expected = ufunc(*[x.astype(np.float64) for x in given]).astype(ufunc(*given).dtype)
+    if name == "gammaln":  # SciPy's loses digits near 1 and 2, and overflows for subnormals
+        mpmath, finite = pytest.importorskip("mpmath"), np.isfinite(given[0]) & (given[0] > 0)
+        with mpmath.workprec(100), np.errstate(over="ignore"):
+            expected[finite] = [float(mpmath.loggamma(float(x))) for x in given[0][finite]]
     result = nnc.jit(ufunc)(*given)
-    # A NaN has no sign in nnc, SciPy's own tails lose digits, and logaddexp2 has a zero.
+    # A NaN has no sign in nnc, SciPy's own tails lose digits, and logaddexp2 has a zero, as
+    # gammaln has among the negative numbers.
     judged = {
         "copysign": ~np.isnan(given[-1]),
+        "gammaln": ~(given[0] < 0),
         "ndtr": ~(given[0] < -1),
         "expit": ~(given[0] < -700),
         "logaddexp2": ~(abs(expected) < 0.5),
@@ -171,3 +177,16 @@ def test_symbols_are_keys_and_differ_from_none():
 def test_the_page_lists_every_function():
     page = (Path(__file__).parents[2] / "docs" / "tracing.md").read_text()
     assert {function.__name__ for function in TABLE} <= set(re.findall(r"\w+", page))
+
+
+def test_derivatives_of_gammaln():
+    special = pytest.importorskip("scipy.special")
+    x = np.array([1e-9, 0.3, 0.5, 1, 1.5, 2, 2.5, 3, 7.2, 10.5, 1e3, 1e200, -0.3, -4.5])
+    slope = nnc.grad(lambda x: special.gammaln(x).sum())
+    np.testing.assert_allclose(slope(x), special.digamma(x), 1e-13)
+    curvature = nnc.jvp(slope, (x,), (np.ones_like(x),))[1]
+    np.testing.assert_allclose(curvature, special.polygamma(1, x), 1e-12)
+    negative = np.append(-np.geomspace(1e-300, 1e20, 999), np.linspace(-20, 0, 999))
+    np.testing.assert_allclose(
+        nnc.jit(special.gammaln)(negative), special.gammaln(negative), 1e-14, 1e-14
+    )

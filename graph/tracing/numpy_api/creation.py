@@ -26,6 +26,7 @@ from .operands import (
     product,
     shape_of,
     spec,
+    stored,
     stretched,
     traced_in,
     type_name,
@@ -93,9 +94,11 @@ def full_like(
 ) -> Any:
     dtype = a.spec.dtype if dtype is None else type_name(dtype)
     shape = a.shape if shape is None else shape_of(shape)
+    if dtype == "bool" and type(fill_value) is int:
+        fill_value = int(fill_value != 0)
     if type(fill_value) is int or (type(fill_value) is float and dtype in FLOATS):
         return ops.fill(a, value=fill_value, shape=shape, dtype=dtype)
-    return stretched(converted(as_symbol(fill_value, a), dtype), shape)
+    return stretched(stored(fill_value, dtype, a), shape)
 
 
 @implements(np.zeros_like, np.empty_like)
@@ -233,6 +236,11 @@ def isclose(a: Tensor, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bo
     b = b * 1.0 if spec(b).weak else converted(b, float_type(b))
     close = ((abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b)) | (a == b)
     return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close
+
+
+@implements(np.allclose)
+def allclose(a: Tensor, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return np.all(isclose(a, b, rtol, atol, equal_nan))
 
 
 @implements(np.sinc)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....registry.catalog import ops
+from .gamma import log_gamma
 from .operands import Tensor
 
 _LN2 = math.log(2)
@@ -160,6 +161,7 @@ FLOAT_FORMULAS: dict[str, Any] = {
     # These are scipy.special's.
     "entr": lambda x: ops.where(x < 0, -math.inf, _times_logarithm(x, x, -ops.ewlog(x))),
     "expit": lambda x: ops.sigmoid(x),
+    "gammaln": log_gamma,
     "huber": _huber,
     "log_expit": lambda x: -ops.softplus(-x),
     "logit": _logit,

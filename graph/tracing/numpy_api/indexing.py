@@ -16,7 +16,6 @@ from .operands import (
     as_count,
     as_operand,
     as_symbol,
-    converted,
     integer_of,
     is_traced,
     permuted,
@@ -24,6 +23,7 @@ from .operands import (
     product,
     reshaped,
     spec,
+    stored,
     stretched,
     traced_in,
 )
@@ -97,11 +97,12 @@ def with_item(x: Any, key: Any, value: Any) -> Any:
     is_list, value = isinstance(value, list | tuple | range), as_operand(value)
     convert = NumberConverter(x.spec.dtype, lambda: "the assigned value")
     if isinstance(value, int | float):
-        value = convert(value if x.spec.dtype not in INTEGERS else int(value))
+        kind = bool if x.spec.dtype == "bool" else int if x.spec.dtype in INTEGERS else type(value)
+        value = convert(kind(value))
     elif is_list and not is_traced(value) and value.size and x.spec.dtype in INTEGERS:
         for extreme in (value.min(), value.max()):
             convert(int(extreme))  # as in NumPy, a list must fit where an array would wrap
-    value = converted(as_symbol(value, x), x.spec.dtype)
+    value = stored(value, x.spec.dtype, x)
     if is_traced(key) and _is_mask(as_operand(key)) and not value.ndim:
         mask = as_operand(key)
         if mask.shape != x.shape[: mask.ndim]:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ....registry.catalog import ops
 from ....registry.dimensions import Dimension, Symbolic
-from ....registry.dtypes import FLOATS, dtype_name
+from ....registry.dtypes import FLOATS, INTEGERS, dtype_name
 from ....registry.errors import DTypeError, ShapeError
-from ....registry.specs import TensorSpec, promote, spec_of
+from ....registry.specs import WEAK_INT, TensorSpec, promote, spec_of
 from ....runtime.tensors import as_input
 from ..numbers import TracedNumber
 from ..refusals import refusal
@@ -85,6 +85,14 @@ def converted(x: Any, dtype: Any) -> Any:
     if dtype is None or (spec(x).dtype == type_name(dtype) and not spec(x).weak):
         return x
     return ops.cast(x, dtype=type_name(dtype))
+
+
+def stored(value: Any, dtype: str, beside: Any) -> Any:
+    """A symbol in that type. As in NumPy, a Python int must fit it, where an array would wrap."""
+    value = as_operand(value)
+    if dtype in INTEGERS and spec(value) == WEAK_INT:
+        return ops.ewsum(ops.fill(as_operand(beside), value=0, shape=(), dtype=dtype), value)
+    return converted(as_symbol(value, beside), dtype)
 
 
 def float_type(x: Any) -> str:

@@ -28,6 +28,7 @@ from .operands import (
     product,
     reshaped,
     shape_of,
+    stored,
     stretched,
     type_name,
 )
@@ -270,6 +271,14 @@ def fliplr(m: Tensor) -> Any:
     return flip(m, 1)
 
 
+@implements(np.rot90, view=True)
+def rot90(m: Tensor, k: Any = 1, axes: Any = (0, 1)) -> Any:
+    first, second = axes_of(axes, m.ndim)
+    turns = operator.index(k) % 4
+    flipped = flip(m, [(), (second,), (first, second), (first,)][turns])
+    return swapaxes(flipped, first, second) if turns % 2 else flipped
+
+
 @implements(np.pad)
 def pad(array: Tensor, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
     pairs = np.broadcast_to(pad_width, (array.ndim, 2))
@@ -334,6 +343,39 @@ def sliding_window_view(x: Tensor, window_shape: Any, axis: Any = None) -> Any:
 def delete(arr: Tensor, obj: Any, axis: Any = None) -> Any:
     size = arr.size if axis is None else arr.shape[axis_of(axis, arr.ndim)]
     return take(arr, np.delete(np.arange(known(size, "numpy.delete")), obj), axis)
+
+
+@implements(np.insert)
+def insert(arr: Tensor, obj: Any, values: Any, axis: Any = None) -> Any:
+    """NumPy places the elements' positions, and one gather follows them."""
+    values = stored(values, arr.spec.dtype, arr)
+    size, added = (known(a.size, "numpy.insert") for a in (arr, values))
+    new = np.arange(size, size + added).reshape(values.shape)
+    places = np.insert(np.arange(size).reshape(arr.shape), obj, new, axis)
+    return ops.index_select(ops.concat(ravel(arr), ravel(values)), places)
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    leaves, depths = zip(*_blocks_in(arrays, 0), strict=True)
+    if len(set(depths)) > 1:
+        raise refusal("numpy.block takes lists that are all nested equally deep", ArgumentError)
+    beside = next(filter(is_traced, leaves))
+    rank = max(depths[0], *(as_symbol(leaf, beside).ndim for leaf in leaves))
+
+    def joined(item: Any, axis: int) -> Any:
+        if isinstance(item, list):
+            return ops.concat(*[joined(part, axis + 1) for part in item], axis=axis)
+        leaf = as_symbol(item, beside)
+        return reshaped(leaf, pad_shape(leaf.shape, rank))
+
+    return joined(arrays, -depths[0])
+
+
+def _blocks_in(item: Any, depth: int) -> list[tuple[Any, int]]:
+    if not isinstance(item, list):
+        return [(item, depth)]
+    return [found for part in item for found in _blocks_in(part, depth + 1)]
 
 
 @implements(np.diagonal, view=True)

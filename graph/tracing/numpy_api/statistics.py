@@ -28,6 +28,7 @@ from .operands import (
     permuted,
     product,
     reshaped,
+    stored,
     stretched,
     type_name,
     working_type,
@@ -62,13 +63,13 @@ def _fold(command: str, combine: Any, identity: int) -> Any:
         dtype: Any = None,
         out: Any = None,
         keepdims: Any = False,
-        initial: Tensor = None,
+        initial: Any = None,
         where: Any = True,
     ) -> Any:
         name = None if dtype is None else type_name(dtype)
         a = _only(converted(a, name), where, identity)
         result = getattr(ops, command)(a, dtype=name, **_over(a, axis, keepdims))
-        return result if initial is None else combine(result, converted(initial, result.dtype))
+        return result if initial is None else combine(result, stored(initial, result.spec.dtype, a))
 
     return implementation
 
@@ -83,12 +84,12 @@ def _extreme(command: str, combine: Any) -> Any:
         axis: Any = None,
         out: Any = None,
         keepdims: Any = False,
-        initial: Tensor = None,
+        initial: Any = None,
         where: Any = True,
     ) -> Any:
         reduce, params = getattr(ops, command), _over(a, axis, keepdims)
         if initial is not None:
-            initial = converted(initial, a.dtype)
+            initial = stored(initial, a.spec.dtype, a)
             return combine(reduce(_only(a, where, initial), allow_empty=True, **params), initial)
         if where is not True:
             raise refusal("a maximum or minimum with where= needs initial= too", ArgumentError)
