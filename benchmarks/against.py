@@ -6,6 +6,7 @@ PYTHON is the interpreter of an environment that has the other version and the `
 peers' times cancel in the comparison, so they are not run.
 """
 
+import re
 import statistics
 import subprocess
 import sys
@@ -17,10 +18,11 @@ from multiprocessing.connection import Client, Connection, Listener
 import click
 import numpy as np
 
-from benchmarks.core import cells
-from benchmarks.timing import race
+from benchmarks import core
+from benchmarks.timing import race_calls
 
-ROUNDS = 2
+FACTS = ("command", "dtype", "layout", "elements")
+ROUNDS = 4
 STARTS = 30
 VALIDATE = ["-m", "nnc", "validate", "ewdiv", "--inputs", "0b11", "--outputs", "0b1"]
 
@@ -28,12 +30,14 @@ VALIDATE = ["-m", "nnc", "validate", "ewdiv", "--inputs", "0b11", "--outputs", "
 def serve(address: str) -> None:
     """Time each cell whenever the other end asks."""
     connection = Client(address)
-    for facts, make_cell in cells(*connection.recv()):
-        with np.errstate(all="ignore"):
-            calls = make_cell().nnc_calls()
-        connection.send(facts)
-        while connection.recv():
-            connection.send(race(calls, rounds=1, samples=3, drop_slow=False))
+    only, rough = connection.recv()
+    np.seterr(all="ignore")
+    for case in core.cases(rough):
+        if re.search(only, f"{case.name}, {case.size}"):
+            calls = {contest.mode: contest.ours for contest in case.contests()}
+            connection.send(dict(zip(FACTS, [*case.name.split(", "), case.size], strict=True)))
+            while connection.recv():
+                connection.send(race_calls(calls, rounds=1))
     connection.send(None)
 
 
@@ -66,8 +70,8 @@ def start_up(pythons: list[str]) -> list[float]:
 @click.command()
 @click.argument("python")
 @click.option("--only", default="", help="A pattern for cells, such as 'ewexp, float32'.")
-@click.option("--held-out", is_flag=True, help="Other sizes, with zeros and subnormals.")
-def main(python: str, only: str, held_out: bool) -> None:
+@click.option("--rough", is_flag=True, help="Other sizes, with zeros and subnormals.")
+def main(python: str, only: str, rough: bool) -> None:
     """Print how many times as fast this nnc is as that of PYTHON."""
     pythons = [sys.executable, python]
     with Listener() as listener:
@@ -76,7 +80,7 @@ def main(python: str, only: str, held_out: bool) -> None:
             script = "import sys, benchmarks.against as worker; worker.serve(sys.argv[1])"
             subprocess.Popen([each, "-c", script, listener.address])
             workers.append(listener.accept())
-            workers[-1].send((only, held_out))
+            workers[-1].send((only, rough))
         groups = defaultdict(list)
         for facts, speedup in speedups(workers):
             print(f"{', '.join(facts.values())}: {speedup:.2f}", file=sys.stderr, flush=True)

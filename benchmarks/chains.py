@@ -6,7 +6,8 @@ which is quicker than PyTorch's autograd and lets torch.compile fuse both direct
 
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,14 +15,21 @@ import jax.numpy as jnp
 import numexpr
 import numpy as np
 import onnx
-import onnxruntime
 import torch
 
 import nnc
+from benchmarks.agreement import Tolerance
+from benchmarks.cases import Call, Case, Contest
+from benchmarks.operands import array
+from benchmarks.peers import jax_jitted, onnx_nodes, torch_compiled
 
-Call = Callable[[], Any]
 Step = tuple[str, ...]
 """The result's name, an operation, and its operands."""
+
+NODES = (5, 20, 50)
+SIZES = (16, 4096, 262_144, 16_777_216)
+TOLERANCE = Tolerance(1e-4, 1e-4)
+"""Gradients are sums whose terms cancel, so the bound is also an absolute one."""
 
 # Each link takes the result so far, and perhaps an input. Values and gradients stay moderate.
 LINKS = {
@@ -117,43 +125,43 @@ def nnc_program(forward: Any, gradients: bool) -> nnc.Program:
     return graph.compile(y=y, da=da, db=db)
 
 
-def jax_function(forward: Any, gradients: bool) -> Any:
-    """`forward` is the chain as a function of JAX's arrays."""
+def with_gradients(vjp: Any, forward: Any) -> Any:
+    """The chain as a function that also takes the seed, by the `vjp` of JAX or of nnc."""
 
-    def with_gradients(a: Any, b: Any, g: Any) -> Any:
-        y, pull_back = jax.vjp(forward, a, b)
+    def both(a: Any, b: Any, g: Any) -> Any:
+        y, pull_back = vjp(forward, a, b)
         return *y, *pull_back((g,))
 
-    return jax.jit(with_gradients if gradients else forward)
+    return both
 
 
 class Chain:
     """One chain on float32 arrays."""
 
-    def __init__(self, links: str, nodes: int, gradients: bool, arrays: dict[str, Any]) -> None:
+    def __init__(self, links: str, nodes: int, gradients: bool, size: int) -> None:
         self.forward = forward_steps(links, nodes)
         backward, found = backward_steps(self.forward) if gradients else ([], [])
         self.steps, self.outputs = self.forward + backward, ["y", *found]
-        self.gradients = gradients
-        self.arrays = {name: arrays[name] for name in ("abg" if gradients else "ab")}
+        self.gradients, inputs = gradients, "abg" if gradients else "ab"
+        self.arrays = {x: array((size,), "float32", seed) for seed, x in enumerate(inputs)}
 
-    def calls(self) -> dict[str, Call]:
+    def peers(self) -> dict[str, Call]:
         """Each call allocates and returns y, and with gradients da and db too."""
         arrays = tuple(self.arrays.values())
         tensors = tuple(map(torch.from_numpy, arrays))
         in_numpy, in_torch = (
             function_of(self.steps, self.arrays, self.outputs, xp) for xp in (np, torch)
         )
-        torch.compiler.reset()  # so that no call checks the guards of earlier cells
-        compiled = torch.compile(in_torch, dynamic=False, fullgraph=True)
+        in_jax = function_of(self.forward, "ab", ["y"], jnp)
+        in_jax = with_gradients(jax.vjp, in_jax) if self.gradients else in_jax
+        nodes = [onnx.helper.make_node(op, inputs, [result]) for result, op, *inputs in self.steps]
         return {
-            "nnc": self.in_nnc(),
-            "jax.jit": self._in_jax(),
-            "torch.compile": lambda: compiled(*tensors),
+            "JAX": jax_jitted(in_jax, *arrays),
+            "torch.compile": torch_compiled(in_torch, *tensors),
             "PyTorch": lambda: in_torch(*tensors),
             "NumPy": lambda: in_numpy(*arrays),
             "numexpr": self._in_numexpr(),
-            "ONNX Runtime": self._in_onnx_runtime(),
+            "ONNX Runtime": onnx_nodes(nodes, self.arrays, self.outputs),
         }
 
     def in_nnc(self) -> Call:
@@ -161,17 +169,6 @@ class Chain:
         program = nnc_program(function_of(self.forward, "ab", ["y"], nnc), self.gradients)
         arrays = self.arrays
         return lambda: [*program(**arrays).values()]
-
-    def _in_jax(self) -> Call:
-        function = jax_function(function_of(self.forward, "ab", ["y"], jnp), self.gradients)
-        arrays = tuple(map(jnp.asarray, self.arrays.values()))
-
-        def call() -> Any:
-            results = function(*arrays)
-            results[-1].block_until_ready()
-            return results
-
-        return call
 
     def _in_numexpr(self) -> Call:
         """An expression has one result, so a value that several steps read is stored."""
@@ -190,20 +187,14 @@ class Chain:
         function, arrays = _define(lines, self.arrays, self.outputs, names), self.arrays.values()
         return lambda: function(*arrays)
 
-    def _in_onnx_runtime(self) -> Call:
-        make, shape = onnx.helper, self.arrays["a"].shape
-        inputs, outputs = (
-            [make.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in side]
-            for side in (self.arrays, self.outputs)
-        )
-        nodes = [make.make_node(op, operands, [result]) for result, op, *operands in self.steps]
-        model = make.make_model(
-            make.make_graph(nodes, "chain", inputs, outputs),
-            opset_imports=[make.make_opsetid("", 18)],
-            ir_version=8,
-        )
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = nnc.info()["threads"]
-        run = onnxruntime.InferenceSession(model.SerializeToString(), options).run
-        names, arrays = self.outputs, self.arrays
-        return lambda: run(names, arrays)
+
+def _contests(links: str, nodes: int, gradients: bool, size: int) -> Iterator[Contest]:
+    chain = Chain(links, nodes, gradients, size)
+    yield Contest("", chain.in_nnc(), chain.peers, TOLERANCE)
+
+
+def cases() -> Iterator[Case]:
+    """Each kind and length of chain, at each size."""
+    for links, nodes, gradients, size in itertools.product(LINKS, NODES, (False, True), SIZES):
+        name = f"{nodes} {links} nodes{' with gradients' if gradients else ''}"
+        yield Case(name, f"{size:,}", partial(_contests, links, nodes, gradients, size))

@@ -1,28 +1,37 @@
-"""One cell of the core benchmark, as a call for each library."""
+"""One case of the core benchmark, as a call for each library."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numexpr
 import numpy as np
 import torch
 
 import nnc
-from benchmarks.operands import array, to_torch
+from benchmarks.agreement import for_positive_terms
+from benchmarks.cases import Call, Contest
+from benchmarks.operands import array
+from benchmarks.peers import jax_jitted, to_torch
 from benchmarks.recipes import Recipe
 
-jax.config.update("jax_enable_x64", True)
-
-Call = Callable[[], Any]
 LAYOUTS = ("contiguous", "transposed", "stepped", "broadcast")
 
 _OPERATORS = {"add": "+", "multiply": "*", "divide": "/"}
 
 
-class Cell:
+def contests(
+    recipe: Recipe, dtype: str, shape: tuple[int, int], layout: str, rough: bool
+) -> Iterator[Contest]:
+    """Calls that allocate their results, then calls that write into arrays that exist."""
+    calls, tolerance = _Calls(recipe, dtype, shape, layout, rough), for_positive_terms(dtype, rough)
+    yield Contest("allocating", calls.ours(None), partial(calls.peers, None), tolerance)
+    buffers = calls.buffers()
+    yield Contest("out=", calls.ours(buffers), partial(calls.peers, buffers), tolerance)
+
+
+class _Calls:
     """A recipe's arrays in one layout.
 
     transposed: the first operand is, and the others are not. stepped: each takes every other
@@ -45,7 +54,7 @@ class Cell:
                 stored, view = (shape[0], 2 * shape[1]), _stepped
             elif layout == "broadcast" and name == recipe.row:
                 stored = shape[1:]
-                view = self._stretched if len(recipe.slots) == 1 else view
+                view = partial(_stretched, shape) if len(recipe.slots) == 1 else view
             self.views[name] = view
             unread = slot != name
             self.bases[name] = (
@@ -56,33 +65,16 @@ class Cell:
             nnc.ewdiv(self.arrays["a"], self.arrays["b"], out=self.arrays["y"])
         self.read = sorted({name for step in recipe.steps for name in step[2:]} & {*self.arrays})
 
-    def _stretched(self, row: Any) -> Any:
-        if isinstance(row, np.ndarray):
-            return np.lib.stride_tricks.as_strided(row, self.shape, (0, row.itemsize))
-        return jnp.broadcast_to(row, self.shape)
-
-    def allocating(self) -> dict[str, Call]:
-        """Calls that allocate their results."""
-        return {**self._calls(None), "JAX": self._jax()}
-
-    def into_outputs(self) -> dict[str, Call]:
-        """Calls that write into arrays that exist. JAX has none."""
-        return self._calls(self._buffers())
-
-    def nnc_calls(self) -> dict[str, Call]:
-        """nnc's call in each of those two modes."""
-        return {"allocating": self._nnc(None), "out=": self._nnc(self._buffers())}
-
-    def _buffers(self) -> dict[str, Any]:
+    def buffers(self) -> dict[str, Any]:
+        """An array for each result."""
         buffers = {name: np.zeros(self.shape, self.dtype) for name in self.recipe.outputs}
         return {**buffers, "total": np.zeros(self.shape[1], self.dtype)}
 
-    def _calls(self, buffers: dict[str, Any] | None) -> dict[str, Call]:
-        calls = {
-            "nnc": self._nnc(buffers),
-            "NumPy": self._eager(np, buffers),
-            "PyTorch": self._eager(torch, buffers),
-        }
+    def peers(self, buffers: dict[str, Any] | None) -> dict[str, Call]:
+        """JAX cannot write into buffers, and numexpr has no 16-bit floats."""
+        calls = {"NumPy": self._eager(np, buffers), "PyTorch": self._eager(torch, buffers)}
+        if not buffers:
+            calls["JAX"] = self._jax()
         if self.dtype in ("float32", "float64"):
             calls["numexpr"] = self._numexpr(buffers)
         return calls
@@ -90,7 +82,8 @@ class Cell:
     def _returned(self) -> list[str]:
         return ["total" if name == self.summed else name for name in self.recipe.outputs]
 
-    def _nnc(self, buffers: dict[str, Any] | None) -> Call:
+    def ours(self, buffers: dict[str, Any] | None) -> Call:
+        """nnc's function, or `execute` for a backward command."""
         operands, command = ", ".join(self.recipe.operands), self.recipe.command
         if command.endswith("_backward"):
             outputs = f", [{', '.join(self._returned())}]" if buffers else ""
@@ -160,18 +153,17 @@ class Cell:
                 values[name].sum(0) if name == self.summed else values[name] for name in outputs
             ]
 
-        run = partial(jax.jit(compute), *[jnp.asarray(self.bases[name]) for name in self.read])
-
-        def call() -> Any:
-            results = run()
-            results[0].block_until_ready()
-            return results
-
-        return call
+        return jax_jitted(compute, *[self.bases[name] for name in self.read])
 
 
 def _as_it_is(base: Any) -> Any:
     return base
+
+
+def _stretched(shape: tuple[int, int], row: Any) -> Any:
+    if isinstance(row, np.ndarray):
+        return np.lib.stride_tricks.as_strided(row, shape, (0, row.itemsize))
+    return jnp.broadcast_to(row, shape)
 
 
 def _transposed(base: Any) -> Any:

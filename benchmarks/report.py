@@ -1,67 +1,137 @@
-"""Tables and a plot of measurements."""
+"""The records as Markdown tables and as a plot."""
 
-from collections.abc import Iterator
+import math
+import os
+import platform
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean
 
-from benchmarks.measurements import HEADER, Measurement, geometric_mean
+from matplotlib.figure import Figure
 
-WORST_CELL_GOAL = 0.9
+import nnc
+from benchmarks.records import COSTS, Record
+from benchmarks.rows import Row
 
-
-def _distinct(cells: list[Measurement], fact: str) -> list[str]:
-    return list(dict.fromkeys(cell.facts[fact] for cell in cells))
-
-
-def _where(cells: list[Measurement], **facts: str) -> list[Measurement]:
-    return [cell for cell in cells if facts.items() <= cell.facts.items()]
+BEGIN, END = "<!-- python -m benchmarks writes from here -->", "<!-- to here -->"
+_PACKAGES = ("numpy", "torch", "jax", "numexpr", "onnxruntime", "llvmlite")
 
 
-def _table(cells: list[Measurement], facts: list[str]) -> Iterator[str]:
-    sizes = _distinct(cells, "elements")
-    yield f"| elements | {' | '.join(sizes)} | all |"
-    yield "| --- " * (len(sizes) + 2) + "|"
-    groups = [(v, _where(cells, **{fact: v})) for fact in facts for v in _distinct(cells, fact)]
-    for name, group in [*groups, ("**all**", cells)]:
-        columns = [*(_where(group, elements=size) for size in sizes), group]
-        means = (f"{geometric_mean(column):.2f}" if column else "" for column in columns)
-        yield f"| {name} | {' | '.join(means)} |"
+def _line(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
 
 
-def summary(cells: list[Measurement]) -> Iterator[str]:
-    """Geometric means of the speedups, then the cells that lose."""
-    facts = [fact for fact in ("command", "dtype", "layout") if fact in cells[0].facts]
-    for mode in _distinct(cells, "mode") if "mode" in cells[0].facts else [""]:
-        yield f"\nSpeedup over the fastest peer{mode and ', '}{mode}:\n"
-        yield from _table(_where(cells, mode=mode) if mode else cells, facts)
-    losing = sorted((c for c in cells if c.speedup < 1), key=lambda c: c.speedup)
-    below_goal = sum(cell.speedup < WORST_CELL_GOAL for cell in cells)
-    yield f"\nOf {len(cells)} cells, {len(losing)} lose, {below_goal} below {WORST_CELL_GOAL}x.\n"
-    if losing:
-        yield HEADER
-        yield from map(str, losing)
+def _header(*titles: str) -> str:
+    return f"\n{_line(*titles)}\n{_line(*['---'] * len(titles))}"
 
 
-def plot(cells: list[Measurement], path: Path) -> None:
-    """Every cell's speedup over its size, with each layout's geometric mean."""
-    from matplotlib.figure import Figure
+def _by_row(records: list[Record], rows: Mapping[str, Row]) -> Iterator[tuple[str, list[Record]]]:
+    """Each row's title and cells, first at the widest CPU level."""
+    levels = sorted({record.level for record in records}, reverse=True)
+    for level in levels:
+        for name, row in rows.items():
+            if cells := [cell for cell in records if (cell.level, cell.row) == (level, name)]:
+                yield row.title if level == levels[0] else f"{row.title}, at {level}", cells
 
-    modes, sizes = _distinct(cells, "mode"), _distinct(cells, "elements")
-    figure = Figure(figsize=(11, 4.5), layout="constrained")
-    panels = figure.subplots(1, len(modes), sharey=True, squeeze=False)[0]
-    for panel, mode in zip(panels, modes, strict=True):
-        for number, layout in enumerate(_distinct(cells, "layout")):
-            groups = [_where(cells, mode=mode, layout=layout, elements=size) for size in sizes]
-            placed = [(i + 0.14 * (number - 1.5), g) for i, g in enumerate(groups) if g]
-            points = [(x, cell.speedup) for x, group in placed for cell in group]
-            panel.scatter(*zip(*points, strict=True), s=9, alpha=0.35, linewidths=0)
-            means = [(x, geometric_mean(group)) for x, group in placed]
-            panel.plot(*zip(*means, strict=True), marker="_", markersize=12, label=layout)
-        panel.axhline(1, color="black", linewidth=0.8)
-        panel.axhline(2, color="grey", linewidth=0.8, linestyle=":")
-        panel.set(title=f"{mode} calls", xlabel="elements")
-        panel.set_xticks(range(len(sizes)), sizes)
-        panel.set_yscale("log", base=2)
-        panel.yaxis.set_major_formatter("{x:g}x")
-    panels[0].set_ylabel("speedup over the fastest peer")
-    panels[0].legend()
-    figure.savefig(path, dpi=110)
+
+def _mean(cells: list[Record], llvm: bool) -> float:
+    """Each size weighs as much as all its cells, however many of them were timed."""
+    timed = Counter(cell.size for cell in cells)
+    weights = [cell.cells_of_size / timed[cell.size] for cell in cells]
+    logs = (w * math.log(cell.speedup(llvm)) for w, cell in zip(weights, cells, strict=True))
+    return math.exp(sum(logs) / sum(weights))
+
+
+def _speedups(records: list[Record], rows: Mapping[str, Row]) -> Iterator[str]:
+    titles = "work", "cells", "mean", "worst", "goals", "under 1x", "mean, worst without LLVM"
+    yield _header(*titles, "the worst cell")
+    for title, cells in _by_row(records, rows):
+        row = rows[cells[0].row]
+        total = max(len(cells), sum(case.cells for case in row.cases()))
+        worst = min(cells, key=lambda cell: cell.speedup(True))
+        yield _line(
+            title,
+            f"{total:,}" if len(cells) == total else f"{len(cells):,} of {total:,}",
+            f"{_mean(cells, True):.2f}",
+            f"{worst.speedup(True):.2f}",
+            row.goals,
+            sum(cell.speedup(True) < 1 for cell in cells),
+            f"{_mean(cells, False):.2f}, {min(cell.speedup(False) for cell in cells):.2f}",
+            f"{worst.name}; beside {worst.peer}",
+        )
+
+
+def _figure(value: float, unit: str) -> str:
+    if unit == "µs" and value >= 1000:
+        value, unit = value / 1000, "ms"
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+
+def _costs(costs: list[Record]) -> Iterator[str]:
+    yield _header("cost", "nnc", "beside", "ratio", "goal for the ratio")
+    for cost in costs:
+        beside = f"{cost.peer}: {_figure(cost.peer_figure, cost.unit)}"
+        ratio = f"{cost.nnc / cost.peer_figure:.3f}"
+        yield _line(cost.case, _figure(cost.nnc, cost.unit), beside, ratio, cost.note)
+
+
+def _machine(level: str) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    software = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    return (
+        f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+        f"{nnc.info()['threads']} threads, level {level}.\n"
+        f"Python {platform.python_version()}, {software}."
+    )
+
+
+def tables(records: list[Record], rows: Mapping[str, Row], picture: str = "") -> str:
+    """The machine, the speedups, the line that shows the plot, and the costs."""
+    level = max(record.level for record in records)
+    costs = [record for record in records if (record.row, record.level) == (COSTS, level)]
+    lines = [_machine(level), *_speedups(records, rows), *([f"\n{picture}"] if picture else [])]
+    return "\n".join([*lines, *(_costs(costs) if costs else ())])
+
+
+def update_page(page: Path, records: list[Record], rows: Mapping[str, Row]) -> None:
+    """Rewrite the page between its two markers, and draw the plot beside it."""
+    picture = page.with_suffix(".png")
+    _plot(records, rows, picture)
+    text = tables(records, rows, f"![Each cell's speedup, with LLVM and without]({picture.name})")
+    before, rest = page.read_text(encoding="utf-8").split(BEGIN)
+    page.write_text(f"{before}{BEGIN}\n\n{text}\n\n{END}{rest.split(END)[1]}", encoding="utf-8")
+
+
+def _size_order(size: str) -> tuple[int, str]:
+    return len(size), size
+
+
+def _plot(records: list[Record], rows: Mapping[str, Row], path: Path) -> None:
+    level = max(record.level for record in records)
+    groups = [cells for _, cells in _by_row(records, rows) if cells[0].level == level]
+    figure = Figure(figsize=(12, 5), layout="constrained")
+    panel, labels, middles = figure.subplots(), [], {}
+    for cells in groups:
+        first = len(labels)
+        for size in sorted({cell.size for cell in cells}, key=_size_order):
+            for llvm, shift, colour in ((True, -0.18, "C0"), (False, 0.18, "C1")):
+                speedups = [cell.speedup(llvm) for cell in cells if cell.size == size]
+                x, label = len(labels) + shift, "with LLVM" if llvm else "without"
+                panel.scatter([x] * len(speedups), speedups, 9, colour, alpha=0.35, linewidths=0)
+                mean = geometric_mean(speedups)
+                panel.plot(x, mean, "D", color=colour, mec="black", label=None if labels else label)
+            labels.append(size)
+        middles[cells[0].row] = (first + len(labels) - 1) / 2
+        panel.axvline(len(labels) - 0.5, color="lightgrey", linewidth=0.8)
+    panel.axhline(1, color="black", linewidth=0.8)
+    panel.set_xticks(range(len(labels)), labels, rotation=60, ha="right", rotation_mode="anchor")
+    panel.secondary_xaxis("top").set_ticks([*middles.values()], [*middles])
+    panel.set(xlim=(-0.5, max(len(labels), 1) - 0.5), xlabel="elements, or kind of cell")
+    panel.set_ylabel("speedup over the fastest peer")
+    panel.set_yscale("log", base=2)
+    panel.yaxis.set_major_formatter("{x:g}x")
+    panel.legend(title="geometric mean")
+    figure.savefig(path, dpi=100)

@@ -4,14 +4,16 @@ import gc
 import statistics
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 
-SAMPLE_SECONDS = 0.002
+SAMPLES = 3
+SAMPLE_SECONDS = 0.0005
 LONG_SECONDS = 0.1
-POLLING_SECONDS = 0.001
+POLLING_SECONDS = 0.0003
 MOST_SETTLING_SECONDS = 10
 
 
@@ -41,38 +43,40 @@ def _time(call: Callable[[], object], count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def _samples(call: Callable[[], object], samples: int) -> list[float]:
+def turn(call: Callable[[], object]) -> list[float]:
+    """A few samples of a call's seconds."""
     settle()
-    count = 1
-    # Finding the count also warms the caches and wakes the library's threads.
-    while (seconds := _time(call, count)) * count < SAMPLE_SECONDS:
-        count *= 4
-    if seconds > LONG_SECONDS:
-        return [seconds]
-    count = max(1, round(SAMPLE_SECONDS / seconds))
-    return [_time(call, count) for _ in range(samples if seconds < 0.01 else 2)]
+    gc.disable()
+    try:
+        count = 1
+        # Finding the count also warms the caches and wakes the library's threads.
+        while (seconds := _time(call, count)) * count < SAMPLE_SECONDS:
+            count *= 4
+        if seconds > LONG_SECONDS:
+            return [seconds]
+        count = max(1, round(SAMPLE_SECONDS / seconds))
+        return [_time(call, count) for _ in range(SAMPLES if seconds < 0.01 else 1)]
+    finally:
+        gc.enable()
 
 
 def race(
-    calls: Mapping[str, Callable[[], object]],
-    rounds: int = 2,
-    samples: int = 4,
-    drop_slow: bool = True,
+    turns: Mapping[str, Callable[[], list[float]]], rounds: int = 2, rivals: Collection[str] = ()
 ) -> dict[str, float]:
-    """Each callable's median seconds. They take turns, so that a noisy moment hits them all.
+    """Each contender's median seconds. They take turns, so that a noisy moment hits them all.
 
-    With `drop_slow`, one that is twice as slow as the second best sits the later rounds out.
+    One of the `rivals` that is twice as slow as the best of them sits the later rounds out.
     """
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    running = list(calls)
-    gc.disable()
-    try:
-        for _ in range(rounds):
-            for name in running:
-                times[name] += _samples(calls[name], samples)
-            if drop_slow:
-                second_best = sorted(min(times[name]) for name in running)[:2][-1]
-                running = [name for name in running if min(times[name]) < 2 * second_best]
-    finally:
-        gc.enable()
+    times: dict[str, list[float]] = {name: [] for name in turns}
+    running = list(turns)
+    for _ in range(rounds):
+        for name in running:
+            times[name] += turns[name]()
+        best = min((min(times[name]) for name in rivals), default=0)
+        running = [name for name in running if name not in rivals or min(times[name]) < 2 * best]
     return {name: statistics.median(values) for name, values in times.items()}
+
+
+def race_calls(calls: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """A race of calls in this process, in which all take every turn."""
+    return race({name: partial(turn, call) for name, call in calls.items()}, rounds)

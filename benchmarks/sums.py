@@ -1,6 +1,5 @@
 """Broadcasts, reductions and scatters against the faster of NumPy and PyTorch."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -9,11 +8,12 @@ import numpy as np
 import torch
 
 import nnc
-from benchmarks.measurements import Measurement, measure
-from benchmarks.operands import array, to_torch
+from benchmarks.agreement import for_positive_terms
+from benchmarks.cases import Call, Case, Contest
+from benchmarks.operands import array
+from benchmarks.peers import to_torch
 
-Calls = dict[str, Callable[[], Any]]
-Case = tuple[str, Callable[[str], Calls]]
+Calls = dict[str, Call]
 
 ELEMENTS = (600, 60_000, 6_000_000)
 DTYPES = ("float32", "float64", "float16")
@@ -77,7 +77,7 @@ def _scatter(count: int, row: tuple[int, ...], adds: bool, dtype: str) -> Calls:
     }
 
 
-def _cases(elements: int) -> Iterator[Case]:
+def _kinds(elements: int) -> Iterator[tuple[str, Callable[[str], Calls]]]:
     yield "scalar broadcast", partial(_broadcast, (elements,), None)
     yield "sum of all", partial(_reduction, (elements,), None, False)
     for width in (3, 20, 300):
@@ -98,12 +98,15 @@ def _cases(elements: int) -> Iterator[Case]:
             yield f"{name} of rows, width {width}", rows
 
 
-def run(only: str) -> Iterator[Measurement]:
-    """Time the cells whose "case, dtype, elements" matches the pattern `only`."""
+def _contests(make_calls: Callable[[str], Calls], dtype: str) -> Iterator[Contest]:
+    calls = make_calls(dtype)
+    yield Contest("", calls.pop("nnc"), lambda: calls, for_positive_terms(dtype))
+
+
+def cases() -> Iterator[Case]:
+    """Each kind of work, at each size and in each type."""
     for elements in ELEMENTS:
-        for case, calls in _cases(elements):
+        for name, make_calls in _kinds(elements):
             for dtype in DTYPES:
-                facts = {"command": case, "dtype": dtype, "elements": f"{elements:,}"}
-                if re.search(only, ", ".join(facts.values())):
-                    with np.errstate(all="ignore"):
-                        yield measure(facts, calls(dtype), dtype)
+                make = partial(_contests, make_calls, dtype)
+                yield Case(f"{name}, {dtype}", f"{elements:,}", make)
