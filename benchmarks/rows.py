@@ -25,10 +25,10 @@ def rows(model_files: Sequence[Path] = ()) -> dict[str, Row]:
     return {
         "core": Row("the core commands", core.cases, "3, 0.9", share=5),
         "rough": Row(
-            "the same, with zeros and subnormals", partial(core.cases, True), "3, 0.9", 0.5
+            "the core with zeros and subnormals", partial(core.cases, True), "3, 0.9", 0.5
         ),
         "sums": Row("broadcasts, sums and scatters", sums.cases, "none"),
-        "chains": Row("fused chains", chains.cases, "4, 1"),
+        "chains": Row("fused chains", chains.cases, "4, 1", share=2),
         "commands": Row(
             "other element-wise commands, reductions, rows", registered.cases, "2, 0.9"
         ),
