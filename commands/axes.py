@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..registry.errors import ShapeError
+from ..registry.specs import Shape
 
 Axes = tuple[int, ...] | None
 Item = TypeVar("Item")
@@ -48,3 +49,11 @@ def distinct_axes(axes: Axes, rank: int) -> tuple[int, ...]:
     if len(set(counted)) < len(axes):
         raise ShapeError(f"parameter axes: {axes} names an axis twice")
     return counted
+
+
+def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = True) -> Shape:
+    """The shape of a reduction's result: `shape` with ones for the axes, or without them."""
+    reduced = distinct_axes(axes, len(shape))
+    if keepdims:
+        return tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
+    return tuple(size for axis, size in enumerate(shape) if axis not in reduced)

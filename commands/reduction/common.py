@@ -13,7 +13,7 @@ from ...registry.inference import SlotSpecs
 from ...registry.parameters import Param
 from ...registry.shapes import may_stretch, pad_shape
 from ...registry.specs import Shape, TensorSpec
-from ..axes import Axes, as_axes, distinct_axes
+from ..axes import Axes, as_axes, distinct_axes, reduced_shape
 from ..backends import cpu_backends
 from ..examples import Drawn, any_shape
 from ..gradient_specs import gradients_of
@@ -33,14 +33,6 @@ reduction_gradients = partial(gradients_of, fits=may_stretch)
 def register_gradient(forward: Command, rule: Any) -> Command:
     """Declare a reduction's backward command. Its `g` may be anything that broadcasts to `y`."""
     return register_derivative(forward, rule, tensor_auto=reduction_gradients(forward))
-
-
-def reduced_shape(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
-    """The shape of a reduction's result."""
-    reduced = distinct_axes(axes, len(shape))
-    if keepdims:
-        return tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
-    return tuple(size for axis, size in enumerate(shape) if axis not in reduced)
 
 
 def term_count(shape: Shape, axes: Axes) -> Any:

@@ -11,13 +11,12 @@ from ...registry.errors import ShapeError
 from ...registry.inference import SlotSpecs
 from ...registry.parameters import Param
 from ...registry.specs import TensorSpec
-from ..axes import Axes, as_optional_axis, from_front
+from ..axes import Axes, as_optional_axis, from_front, reduced_shape
 from .common import (
     AXES,
     REDUCTION,
     line_example,
     on_cpu,
-    reduced_shape,
     reduction_example,
     register_gradient,
     term_count,

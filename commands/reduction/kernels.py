@@ -17,10 +17,10 @@ from ...runtime.cpu.reducing import Combining, Sizes
 from ...runtime.kernels import Builds
 from ...runtime.runners import PythonRunner, Runner
 from ...runtime.tensors import Array
-from ..axes import distinct_axes
+from ..axes import distinct_axes, reduced_shape
 from ..kernels import IdentityKernel, prepared_by
 from .cofactors import Cofactors
-from .common import accumulated_type, reduced_shape
+from .common import accumulated_type
 
 _LOOPS = "nnc.commands.reduction.line_loops"
 

@@ -13,7 +13,7 @@ from ...registry.inference import SlotSpecs
 from ...registry.rules import needs
 from ...registry.shapes import may_equal, may_stretch
 from ...registry.specs import TensorSpec, promote
-from ..axes import Axes, distinct_axes
+from ..axes import Axes, distinct_axes, reduced_shape
 from ..examples import Drawn
 from .common import (
     AXES,
@@ -22,7 +22,6 @@ from .common import (
     accumulated_spec,
     accumulation_example,
     on_cpu,
-    reduced_shape,
     reference_type,
     register_gradient,
     with_kept_axes,

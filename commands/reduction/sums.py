@@ -14,7 +14,7 @@ from ...registry.inference import SlotSpecs
 from ...registry.parameters import Param
 from ...registry.rules import Rule, needs
 from ...registry.specs import TensorSpec
-from ..axes import Axes, as_optional_axis, from_front
+from ..axes import Axes, as_optional_axis, from_front, reduced_shape
 from ..gradient_specs import gradients_of
 from .common import (
     AXES,
@@ -25,7 +25,6 @@ from .common import (
     accumulation_example,
     line_example,
     on_cpu,
-    reduced_shape,
     reduction_example,
     reduction_gradients,
     reference_type,

@@ -13,13 +13,12 @@ from ...registry.parameters import Param
 from ...registry.rules import Rule, needs
 from ...registry.shapes import may_equal
 from ...registry.specs import Shape, TensorSpec
-from ..axes import as_axis, from_front
+from ..axes import as_axis, from_front, reduced_shape
 from ..examples import Drawn, any_shape
 from .common import (
     Tensor,
     float_type,
     is_narrow,
-    reduced_shape,
     row_gradients,
     row_length,
     row_mean,

@@ -11,8 +11,8 @@ from ...registry.dtypes import FLOATS, HALVES
 from ...registry.errors import ShapeError
 from ...registry.inference import SlotSpecs, TensorAuto, gradient_specs
 from ...registry.shapes import may_equal
-from ...registry.specs import Shape, TensorSpec, promote
-from ..axes import Axes, as_axes, distinct_axes
+from ...registry.specs import TensorSpec, promote
+from ..axes import Axes, as_axes, distinct_axes, reduced_shape
 from ..examples import any_shape
 
 if TYPE_CHECKING:
@@ -93,14 +93,6 @@ def row_length(x: Tensor, axes: Axes) -> Tensor:
     if isinstance(count, int):
         return count
     return ops.size(ops.fill(x, shape=(count,), dtype="uint8"), dtype="float64")
-
-
-def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = True) -> Shape:
-    """`shape` with ones for the axes, or without them."""
-    reduced = distinct_axes(axes, len(shape))
-    if keepdims:
-        return tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
-    return tuple(size for axis, size in enumerate(shape) if axis not in reduced)
 
 
 def as_rows(result: Tensor, x: Tensor, axes: Axes, keepdims: bool = True) -> Tensor:

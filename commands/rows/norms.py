@@ -11,7 +11,7 @@ from ...registry.parameters import Param
 from ...registry.rules import needs
 from ...registry.shapes import may_stretch
 from ...registry.specs import TensorSpec
-from ..axes import Axes
+from ..axes import Axes, reduced_shape
 from ..examples import Drawn, shape_within
 from .common import (
     Declare,
@@ -22,7 +22,6 @@ from .common import (
     example_rows,
     float_type,
     is_narrow,
-    reduced_shape,
     row_gradients,
     row_length,
     row_max,

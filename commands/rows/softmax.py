@@ -8,7 +8,7 @@ from ...registry.catalog import ops
 from ...registry.inference import SlotSpecs
 from ...registry.parameters import Param
 from ...registry.specs import TensorSpec
-from ..axes import Axes, as_axis, from_front
+from ..axes import Axes, as_axis, from_front, reduced_shape
 from ..examples import Drawn
 from .common import (
     Tensor,
@@ -18,7 +18,6 @@ from .common import (
     example_rows,
     float_type,
     is_narrow,
-    reduced_shape,
     reduced_spec,
     row_gradients,
     row_max,
