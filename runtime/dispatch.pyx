@@ -38,10 +38,11 @@ cdef enum:
     WORDS_PER_KIND = 32  # a call with more weighs as several in the cache
 
 cdef enum Detail:
-    # What a signature says of Python numbers and float parameters.
-    TYPES
-    RANGES
-    VALUES
+    # What a signature says of Python numbers and float parameters. The less it says, the more
+    # calls share a kind.
+    TYPES   # only whether each is an int or a float
+    RANGES  # also which narrow float types would turn an operand into inf or 0
+    VALUES  # the numbers themselves
 
 cdef object dispatchers = BoundedCache(MOST_DISPATCHERS)
 cdef Py_ssize_t generation = 0
@@ -201,15 +202,18 @@ cdef class Dispatcher:
         return tuple([owners[id(result)] if result is not None else None for result in results])
 
     cdef inline Prepared prepared_for(self, Arguments* arguments, bint converted):
-        """None if an operand is not yet an array."""
+        """What runs this call, or None if an operand is not yet an array.
+
+        Most calls need one look-up, by TYPES, so that `x * 2.0` and `x * 3.0` are one kind. Only
+        its answer can tell that the numbers matter. One that does not fit the type chosen for it,
+        such as 1e6 beside float16, needs a kind that works in a wider type: RANGES. A runner that
+        has the values built in serves no other values: VALUES.
+        """
         cdef Prepared prepared = self.look_up(arguments, converted, TYPES, None)
         if prepared is None or (prepared.plain and not prepared.runner.by_value):
             return prepared
-        if prepared.runner.by_value:
-            return self.look_up(arguments, converted, VALUES, None)
-        if prepared.numbers_fit(arguments.inputs):
-            return prepared
-        prepared = self.look_up(arguments, converted, RANGES, None)
+        if not prepared.runner.by_value and not prepared.numbers_fit(arguments.inputs):
+            prepared = self.look_up(arguments, converted, RANGES, None)
         if prepared.runner.by_value:
             return self.look_up(arguments, converted, VALUES, None)
         return prepared
@@ -217,7 +221,7 @@ cdef class Dispatcher:
     cdef Prepared look_up(
         self, Arguments* arguments, bint converted, Detail detail, Prepared prepared
     ):
-        """The plan for a call's signature. A new one is `prepared`, if that is given."""
+        """What is kept for the call's signature. If nothing is, keep `prepared` or a new one."""
         cdef Signature signature
         cdef Py_ssize_t without_sizes
         cdef Kind kind = self.latest
@@ -234,10 +238,12 @@ cdef class Dispatcher:
             prepared = prepare(
                 self.command, tuple_of(arguments.inputs, arguments.count),
                 <object>arguments.outputs, <object>arguments.backend, <dict>arguments.params,
-                signature.one_shape, signature.broadcasts, detail != TYPES,
+                one_shape=signature.one_shape, broadcasts=signature.broadcasts,
+                widen=detail != TYPES,
             )
         self.remember(prepared, &signature, without_sizes)
         if detail == TYPES and prepared.runner.by_value and prepared.numbers_fit(arguments.inputs):
+            # The look-up by VALUES comes next. Keep this there too, or it is prepared twice.
             self.look_up(arguments, converted, VALUES, prepared)
         return prepared
 

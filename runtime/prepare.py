@@ -48,6 +48,7 @@ def prepare(
     outputs: Outputs,
     backend: str | None,
     params: Mapping[str, Any],
+    *,
     one_shape: bool,
     broadcasts: bool,
     widen: bool,
@@ -60,56 +61,70 @@ def prepare(
     given = outputs if isinstance(outputs, list | tuple) else None
     output_specs = outputs if given is None else list(map(_quick_spec, given))
     call = command.resolve(list(map(_quick_spec, inputs)), output_specs, params)
-    positions = command.inputs.spread(range(len(inputs)), call.arity)
-    by_slot: list[Any] = [None if position is None else inputs[position] for position in positions]
     _check_sizes(call)
-    reads = call.reads(mask_of(isinstance(value, TensorSpec) for value in by_slot))
-    read_slots = [slot for slot in bits(reads) if by_slot[slot] is not None]
-    values = {slot: value for slot, value in enumerate(by_slot) if type(value) in (int, float)}
-    call = call._replace(numbers=values)
+
+    # The caller's inputs are not in slot order if it leaves some out, or a group repeats.
+    positions = command.inputs.spread(range(len(inputs)), call.arity)
+    operands: list[Any] = [None if position is None else inputs[position] for position in positions]
+    reads = call.reads(mask_of(isinstance(operand, TensorSpec) for operand in operands))
+    read_slots = [slot for slot in bits(reads) if operands[slot] is not None]
+    numbers = {slot: value for slot, value in enumerate(operands) if type(value) in (int, float)}
+    call = call._replace(numbers=numbers)
+
     device = device_of([*inputs, *(given or ())])
     kernel = kernel_for(call, backend, device)
     if widen and not kernel.weak_numbers:
-        call = widened(call, {slot: values[slot] for slot in read_slots if slot in values})
+        call = widened(call, {slot: numbers[slot] for slot in read_slots if slot in numbers})
         kernel = kernel_for(call, backend, device)
     runner = kernel.prepare(call, reads)
-
-    own_types = [spec.dtype if spec else None for spec in call.inputs]
-    dtypes = own_types if kernel.weak_numbers else call.input_dtypes()
-    numbers = [
-        (slot, NumberConverter(dtypes[slot], partial(call.inputs.label, slot))) for slot in values
-    ]
-    sources = [-1 if position is None else position for position in positions]
-    for position, name in enumerate(command.number_params, len(inputs)):
-        is_float = isinstance(call.params[name], float)
-        if is_float:
-            numbers.append((len(sources), NumberConverter("float64", partial(str, name))))
-        sources.append(position if is_float else -1)
-
-    results: list[Any]
-    if given is None:
-        results = [spec and Result(spec.shape, NUMPY_DTYPES[spec.dtype]) for spec in call.outputs]
-    else:
-        results = command.outputs.spread(range(len(given)), call.arity)
-    any_sizes = broadcasts and _has_full_outputs(call)
-
     may_reuse = kernel.reuse_test(call, runner)
 
     def separate(arrays: list[Any], written: Sequence[Any]) -> None:
         coincide = Flags.PASSTHROUGH in command.flags
         overlap.separate(arrays, read_slots, written, may_reuse, call.outputs.label, coincide)
 
+    positions += _parameter_positions(call, first=len(inputs))
+    any_sizes = broadcasts and _has_full_outputs(call)
     return Prepared(
         runner,
-        sources,
-        read_slots,
-        numbers,
-        results,
+        positions=[-1 if position is None else position for position in positions],
+        reads=read_slots,
+        numbers=_number_converters(call, kernel).items(),
+        results=_results(call, given),
         shape_free=any_sizes and one_shape and runner.shape_free,
         separate=separate,
         may_reuse=may_reuse,
         broadcasts=any_sizes and not one_shape and runner.broadcasts,
     )
+
+
+def _parameter_positions(call: Call, first: int) -> list[int | None]:
+    """Dispatch puts each number parameter after the inputs. The runner gets the floats."""
+    return [
+        position if isinstance(call.params[name], float) else None
+        for position, name in enumerate(call.command.number_params, first)
+    ]
+
+
+def _number_converters(call: Call, kernel: Kernel) -> dict[int, NumberConverter]:
+    """For each of the runner's inputs that comes as a Python number, what makes it an array."""
+    own_types = [spec.dtype if spec else None for spec in call.inputs]
+    dtypes = own_types if kernel.weak_numbers else call.input_dtypes()
+    converters = {
+        slot: NumberConverter(dtypes[slot], partial(call.inputs.label, slot))
+        for slot in call.numbers
+    }
+    for slot, name in enumerate(call.command.number_params, len(call.inputs)):
+        if isinstance(call.params[name], float):
+            converters[slot] = NumberConverter("float64", partial(str, name))
+    return converters
+
+
+def _results(call: Call, given: Sequence[Any] | None) -> Sequence[Result | int | None]:
+    """For each output slot, what to allocate, or its position among the given arrays."""
+    if given is None:
+        return [spec and Result(spec.shape, NUMPY_DTYPES[spec.dtype]) for spec in call.outputs]
+    return call.command.outputs.spread(range(len(given)), call.arity)
 
 
 def _has_full_outputs(call: Call) -> bool:
