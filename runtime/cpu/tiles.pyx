@@ -7,10 +7,11 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
+from .gathering cimport copy_tile, lies_on_an_output, spare_register
 from .loops cimport Block
 from .passes cimport (
     MAX_RANK, MOST_BUFFER_BYTES, STACK_BYTES, Code, Operand, Pass, Port, Scratch, Step, Workspace,
-    array_of, ceil_divide, coalesce, copy_box, corner, element_count, keep_axes, lay_out_workspace,
+    array_of, ceil_divide, coalesce, corner, element_count, keep_axes, lay_out_workspace,
     operands_size, release, reserve, run_steps, sort_by_stride, whole_lines, workspace_head,
 )
 from .primitives cimport CACHE_LINE, enter_default_mode, restore_mode, stream_fence
@@ -23,10 +24,14 @@ cdef enum:
     SHORTEST_BLOCK_BYTES = 2048     # below this, calling the loops costs more than cache misses
     FEW_STEPS = 2
     LONG_RUN_BYTES = 16 << 10
-    SMALL_TILE = 256
+    TINY_TILE = 16                  # arrays of so few elements are always one tile
+    SMALL_TILE = 256                # and so are these, unless there are very many registers
+    MANY_REGISTERS = 1024
+    TILE_UNIT = 64                  # a tile's budget is a multiple of this, for whole vectors
     LONG_ROW = 256
     REPEATED_TILE = 1024            # a tile of equal rows is computed once, then only copied
     CROSSING_TILE = 16384
+    GATHER_COST = 12                # the work of copying one element to or from a block
     SMALL_PORTS = 128
     STREAM_FROM_BYTES = 96 << 20    # outputs that no cache will hold are written past it
 
@@ -259,37 +264,58 @@ cdef bint rows_are_apart(Job* job) noexcept nogil:
     return False
 
 
+cdef bint rows_repeat(Job* job) noexcept nogil:
+    """Whether every row has the same inputs, and is short enough to be computed only once."""
+    cdef int last = job.rank - 1, index
+    if not last or job.shape[last] > CROSSING_TILE or not job.code.step_count:
+        return False
+    for index in range(job.code.inputs):
+        if job.operands[index].strides[last - 1]:
+            return False
+    return True
+
+
+cdef inline Py_ssize_t whole_units(Py_ssize_t elements) noexcept nogil:
+    return (elements + TILE_UNIT - 1) // TILE_UNIT * TILE_UNIT
+
+
 cdef void choose_tile(Job* job, Py_ssize_t elements) noexcept nogil:
-    cdef int last = job.rank - 1, axis, crossing = -1, index
-    cdef Py_ssize_t row = job.shape[last], room, across = 1, stride = 0, most
-    job.repeats = False
-    if elements <= 16 or (elements <= SMALL_TILE and job.code.registers <= 1024):
+    """Set the tile's extents, from a budget of elements that suits the cache and the layout."""
+    cdef int axis, crossing
+    cdef Py_ssize_t row = job.shape[job.rank - 1], budget, most, across = 1, stride = 0
+    if elements <= TINY_TILE or (elements <= SMALL_TILE and job.code.registers <= MANY_REGISTERS):
+        job.repeats = False
         for axis in range(job.rank):
             job.tile[axis] = job.shape[axis]
         return
-    room = block_length(job)
-    if last:
-        crossing = crossing_axis(job, &stride)
-        job.repeats = row <= CROSSING_TILE and job.code.step_count > 0
-        for index in range(job.code.inputs):
-            job.repeats = job.repeats and not job.operands[index].strides[last - 1]
+    budget = block_length(job)
+    job.repeats = rows_repeat(job)
     if job.repeats:
-        room = max(min(room, REPEATED_TILE), row + 63)
+        budget = max(min(budget, REPEATED_TILE), whole_units(row))
+    crossing = crossing_axis(job, &stride) if job.rank > 1 else -1
     if crossing >= 0:
         # Whole rows let the other operands stay where they lie; a line's worth of them is enough.
         across = CACHE_LINE // stride
-        room = max(room, across * row + 63)
-        if room > 2 * CROSSING_TILE:
-            across, room = 4 * across, CROSSING_TILE
+        budget = max(budget, whole_units(across * row))
+        if budget > 2 * CROSSING_TILE:
+            across, budget = 4 * across, CROSSING_TILE
         across = min(across, job.shape[crossing])
-    most = max(MOST_BUFFER_BYTES // (job.code.registers * job.code.widest_item), 64)
-    room = max(min(room, most) // 64 * 64 // across, 1)
+    most = max(MOST_BUFFER_BYTES // (job.code.registers * job.code.widest_item), TILE_UNIT)
+    spend_on_axes(job, min(budget, most) // TILE_UNIT * TILE_UNIT, crossing, across)
+
+
+cdef void spend_on_axes(
+    Job* job, Py_ssize_t budget, int crossing, Py_ssize_t across
+) noexcept nogil:
+    """Fill the tile from the last axis back, but keep an extent of `across` for axis `crossing`."""
+    cdef int last = job.rank - 1, axis
+    cdef Py_ssize_t room = max(budget // across, 1)
     for axis in range(last, -1, -1):
         if axis == crossing:
             room *= across
         job.tile[axis] = min(job.shape[axis], room)
         room = max(room // job.shape[axis], 1)
-        if axis == last and crossing < 0 and row >= LONG_ROW and rows_are_apart(job):
+        if axis == last and crossing < 0 and job.shape[last] >= LONG_ROW and rows_are_apart(job):
             room = 1
 
 
@@ -312,24 +338,14 @@ cdef int choose_access(Job* job, Py_ssize_t elements, bint aliased) noexcept nog
                 operand.uniform &= operand.strides[axis] == 0
             whole_so_far &= job.tile[axis] == job.shape[axis]
             dense *= job.tile[axis]
-        if aliased and index < code.inputs and is_overwritten(job, operand.data):
+        if aliased and index < code.inputs and lies_on_an_output(code, job.operands, index):
             operand.direct = operand.uniform = False
         if operand.direct:
             written += port.itemsize if index >= code.inputs else 0
         elif not operand.uniform:
-            work += 12
+            work += GATHER_COST
     job.streams = <double>written * elements >= STREAM_FROM_BYTES and not aliased
     return work
-
-
-cdef bint is_overwritten(Job* job, char* data) noexcept nogil:
-    cdef int index
-    if job.code.outputs > 16:
-        return True  # a copy of each block is cheaper than comparing every pair
-    for index in range(job.code.inputs, job.code.inputs + job.code.outputs):
-        if job.operands[index].data == data:
-            return True
-    return False
 
 
 cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
@@ -364,23 +380,6 @@ cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
             start[axis] = 0
 
 
-cdef void exchange(
-    Job* job, int index, Py_ssize_t* extents, char* data, char* block
-) noexcept nogil:
-    """Gather an input's tile into a block, or scatter a block to an output's tile."""
-    cdef Py_ssize_t dense[MAX_RANK]
-    cdef Py_ssize_t* strides = job.operands[index].strides
-    cdef int itemsize = job.code.ports[index].itemsize, axis
-    cdef Py_ssize_t size = itemsize
-    for axis in range(job.rank - 1, -1, -1):
-        dense[axis] = size
-        size *= extents[axis]
-    if index < job.code.inputs:
-        copy_box(job.code.moves, itemsize, job.rank, extents, block, dense, data, strides)
-    else:
-        copy_box(job.code.moves, itemsize, job.rank, extents, data, strides, block, dense)
-
-
 cdef inline void run_tile(
     Job* job, Workspace* space, Py_ssize_t* start, Py_ssize_t* extents, Py_ssize_t length
 ) noexcept nogil:
@@ -400,12 +399,13 @@ cdef inline void run_tile(
         if operand.direct or operand.uniform:
             space.registers[index] = data
         else:
-            exchange(job, index, extents, data, space.registers[index])
+            copy_tile(code, operand, index, job.rank, extents, data, space.registers[index])
             if operand.swapped:
                 code.moves.swap_bytes(space.registers[index], length, code.ports[index].itemsize)
     for index in range(code.inputs, code.inputs + code.outputs):
-        if job.operands[index].direct and not in_buffers and code.ports[index].source_register == index:
-            space.registers[index] = corner(job.operands + index, start, job.rank)
+        operand, port = job.operands + index, code.ports + index
+        if operand.direct and not in_buffers and port.source_register == index:
+            space.registers[index] = corner(operand, start, job.rank)
     if stale:
         run_steps(code, job.operands, space, length)
     for index in range(code.inputs, code.inputs + code.outputs):
@@ -419,12 +419,8 @@ cdef inline void run_tile(
             code.moves.copy_bytes(data, block, length * port.itemsize)
         elif operand.swapped:
             # The block may be an input's memory, or go to another output too.
-            block = <char*>memcpy(spare(code, space), block, length * port.itemsize)
+            block = <char*>memcpy(spare_register(code, space), block, length * port.itemsize)
             code.moves.swap_bytes(block, length, port.itemsize)
-            exchange(job, index, extents, data, block)
+            copy_tile(code, operand, index, job.rank, extents, data, block)
         else:
-            exchange(job, index, extents, data, block)
-
-
-cdef inline char* spare(Code* code, Workspace* space) noexcept nogil:
-    return space.buffers + code.registers * space.buffer_size
+            copy_tile(code, operand, index, job.rank, extents, data, block)
