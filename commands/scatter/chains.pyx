@@ -5,9 +5,9 @@ each update or each row.
 """
 
 cimport numpy as cnp
-from libc.math cimport fabs, frexp, isfinite, ldexp
 from libc.stdint cimport int64_t
 
+from ...runtime.cpu.scaled cimport Scaled, as_scaled, normalised, scaled_product, unscaled
 from ...runtime.cpu.threads cimport launch
 
 import numpy as np
@@ -17,12 +17,6 @@ cnp.import_array()
 cdef enum:
     ELEMENTS_PER_TASK = 1 << 16
     WORK_PER_ELEMENT = 500
-    FAR_EXPONENT = 4096
-
-# A number with an exponent of its own, so that no product of many overflows on the way.
-cdef struct Scaled:
-    double value
-    int64_t exponent
 
 ctypedef void (*step_t)(Walk* walk, Py_ssize_t update, Py_ssize_t cell) noexcept nogil
 
@@ -41,25 +35,13 @@ cdef struct Walk:
     Scaled* before    # for each update, its row's product when its turn came
 
 
-cdef inline Scaled scaled(double value, int64_t exponent) noexcept nogil:
-    cdef int more = 0
-    if value and isfinite(value) and not 1e-100 < fabs(value) < 1e100:
-        value = frexp(value, &more)
-    return Scaled(value, exponent + more)
+cdef inline Scaled times(Scaled product, double factor) noexcept nogil:
+    return normalised(scaled_product(product, as_scaled(factor)))
 
 
-cdef inline Scaled times(Scaled a, Scaled b) noexcept nogil:
-    return scaled(a.value * b.value, a.exponent + b.exponent)
-
-
-cdef inline Scaled over(Scaled a, Scaled b) noexcept nogil:
-    return scaled(a.value / b.value, a.exponent - b.exponent)
-
-
-cdef inline double rounded(Scaled a) noexcept nogil:
-    if not a.exponent:
-        return a.value
-    return ldexp(a.value, <int>max(min(a.exponent, FAR_EXPONENT), -FAR_EXPONENT))
+cdef inline Scaled over(Scaled product, double divisor) noexcept nogil:
+    cdef Scaled by = as_scaled(divisor)
+    return normalised(Scaled(product.mantissa / by.mantissa, product.exponent - by.exponent))
 
 
 cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
@@ -100,31 +82,31 @@ def scan(states, rows, factors, terms, results, bint reverse):
 
 
 cdef void start(Walk* walk, Py_ssize_t _, Py_ssize_t cell) noexcept nogil:
-    walk.products[cell] = scaled(walk.states[cell], 0)
+    walk.products[cell] = as_scaled(walk.states[cell])
 
 
 cdef void finish(Walk* walk, Py_ssize_t _, Py_ssize_t cell) noexcept nogil:
-    walk.states[cell] = rounded(walk.products[cell])
+    walk.states[cell] = unscaled(walk.products[cell])
 
 
 cdef void multiply_forwards(Walk* walk, Py_ssize_t update, Py_ssize_t cell) noexcept nogil:
     walk.before[update] = walk.products[cell]
-    walk.products[cell] = times(walk.products[cell], scaled(walk.factors[update], 0))
+    walk.products[cell] = times(walk.products[cell], walk.factors[update])
 
 
 cdef void multiply_backwards(Walk* walk, Py_ssize_t update, Py_ssize_t cell) noexcept nogil:
     cdef Scaled after = walk.products[cell]
-    walk.products[cell] = times(after, scaled(walk.factors[update], 0))
-    walk.results[update] = rounded(times(walk.before[update], after))
+    walk.products[cell] = times(after, walk.factors[update])
+    walk.results[update] = unscaled(normalised(scaled_product(walk.before[update], after)))
 
 
 cdef void divide(Walk* walk, Py_ssize_t update, Py_ssize_t cell) noexcept nogil:
-    walk.products[cell] = over(walk.products[cell], scaled(walk.factors[update], 0))
+    walk.products[cell] = over(walk.products[cell], walk.factors[update])
 
 
 cdef void divisor_gradient(Walk* walk, Py_ssize_t update, Py_ssize_t cell) noexcept nogil:
-    cdef Scaled result = times(walk.products[cell], scaled(walk.terms[cell], 0))
-    walk.results[update] = -rounded(over(result, scaled(walk.factors[update], 0)))
+    cdef Scaled result = times(walk.products[cell], walk.terms[cell])
+    walk.results[update] = -unscaled(over(result, walk.factors[update]))
 
 
 def gradients(bint divides, g, target, rows, factors):
