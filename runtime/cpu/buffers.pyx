@@ -165,7 +165,7 @@ cdef object new_array(cnp.dtype dtype, int rank, Py_ssize_t* shape, Py_ssize_t* 
             PyTraceMalloc_Track(TRACE_DOMAIN, <uintptr_t>owner.block.memory, size)
     if not data:
         wanted = tuple([shape[axis] for axis in range(rank)])
-        raise OutOfMemoryError(f"a {dtype} result of shape {wanted} does not fit in memory")
+        raise OutOfMemoryError(f"an array of {dtype} and shape {wanted} does not fit in memory")
     Py_INCREF(dtype)
     array = PyArray_NewFromDescr(
         &PyArray_Type, <void*>dtype, rank, shape, strides, <void*>data,

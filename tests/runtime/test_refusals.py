@@ -9,6 +9,7 @@ import nnc
 from nnc import TensorSpec
 
 X = np.ones((2, 3))
+HUGE = np.broadcast_to(np.int64(0), 2**58)  # no dense copy of it can be made
 
 
 def frozen(array):
@@ -33,6 +34,10 @@ REFUSALS = {
     MemoryError: [
         (lambda y: nnc.broadcast_to(1, 2**62), "broadcast_to.*memory"),
         (lambda y: nnc.broadcast_to(1, (2**31, 2**31)), "broadcast_to.*memory"),
+        (lambda y: nnc.argmax(HUGE), "argmax.*array of int64.*memory"),
+        (lambda y: nnc.argmin(HUGE), "argmin.*memory"),
+        (lambda y: nnc.cumsum(HUGE), "cumsum.*memory"),
+        (lambda y: nnc.index_add(X[0], HUGE, HUGE.view("f8")), "index_add.*memory"),
     ],
     TypeError: [
         (lambda y: nnc.execute(3, [X], [y]), "command or its name, not int"),
