@@ -18,7 +18,7 @@ class Param:
     """A parameter of a command. It is required unless it has a default.
 
     `type` is `int`, `float`, `bool` or `str`, or a function that checks a value and returns it
-    in a hashable form. A number must be `at_least` one bound and `below` another, if they are given.
+    in a hashable form. A number must be `at_least` one bound and `below` another, if given.
     """
 
     type: Callable[[Any], Hashable]

@@ -175,7 +175,8 @@ def test_random_work_on_rows(graph, seed):
         softmax,
     ]
     for _ in range(3 + seed // 4):
-        pool.append(rng.choice(moves)(pick()))
+        move = rng.choice(moves)
+        pool.append(move(pick()))  # a later move may pick this one
     results = [pool[-1], *rng.choices(pool, k=2), *graph.gradients(pool[-1], inputs[: seed % 4])]
     layouts = ["c", rng.choice(LAYOUTS)]
     checked(graph, {f"y{i}": y for i, y in enumerate(results)}, layouts, seed)
