@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 Value = int
 
 
-class Operation(Protocol):
+class Operation(Hashable, Protocol):
     """A primitive or a formula."""
 
     @property

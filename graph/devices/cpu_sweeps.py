@@ -181,12 +181,10 @@ def _structure(node: Node, computation: Computation) -> Hashable:
             if value not in numbers:
                 constant: Any = computation.constants[value]
                 numbers[value] = constant.tobytes()
-        operands = [numbers.get(value) for value in member.inputs]
-        sweep = _sweep_of(member)
+        sweep, operands = _sweep_of(member), map(numbers.get, member.inputs)
         members.append((sweep.trace, sweep.missing_axes, sweep.dropped_axes, *operands))
-        numbers.update(
-            {value: (len(members), i) for i, value in enumerate(member.outputs) if value}
-        )
+        for slot in sweep.output_slots:
+            numbers[member.outputs[slot]] = len(members), slot
     outputs = tuple([numbers[value] for value in node.outputs])
     return operation.reduction, _leading_ones(node, computation), outputs, *members
 

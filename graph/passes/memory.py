@@ -36,8 +36,11 @@ def last_uses(computation: Computation) -> list[list[Value]]:
     """For each node, the temporaries that no later node reads."""
     last_use: dict[Value, int] = {}
     for position, node in enumerate(computation.nodes):
-        last_use.update([(value, position) for value in node.inputs if value in last_use])
-        last_use.update([(value, position) for value in node.outputs if value])
+        for value in node.inputs:
+            if value in last_use:
+                last_use[value] = position
+        for value in filter(None, node.outputs):
+            last_use[value] = position
     for value in computation.outputs.values():
         del last_use[value]
     dying: list[list[Value]] = [[] for _ in computation.nodes]

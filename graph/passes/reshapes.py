@@ -107,8 +107,11 @@ def _fits(node: Node, shape: Sizes, specs: Mapping[Value, TensorSpec]) -> bool:
     """Whether each smaller operand is the last axes of both the sweep's extent and `shape`."""
     assert isinstance(node.operation, Sweep)
     extent = node.operation.extent
-    operands = {extent_of(sizes_of(specs[value])) for value in node.inputs if value} - {extent, ()}
-    return all(last == extent[-len(last) :] == shape[-len(last) :] for last in operands)
+    for value in filter(None, node.inputs):
+        last = extent_of(sizes_of(specs[value]))
+        if last and last != extent and not last == extent[-len(last) :] == shape[-len(last) :]:
+            return False
+    return True
 
 
 class _Reshaper:

@@ -98,3 +98,16 @@ def test_in_a_graph_built_by_hand_the_operator_only_binds_the_name():
     y += 1
     results = graph.compile(same=x, more=y)(x=X)
     np.testing.assert_array_equal(list(results.values()), [X, X + 1])
+
+
+def test_an_array_that_a_caller_holds_does_not_accumulate():
+    def add_to(total, x):
+        total += x
+
+    def f(x):
+        total = np.zeros(4)
+        add_to(total, x[0])
+        return total
+
+    with pytest.raises(nnc.Error, match="something else refers to"):
+        nnc.jit(f)(X)
