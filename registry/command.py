@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import attrs
 
@@ -11,10 +11,9 @@ from .calls import Call, Outputs, resolve
 from .declaration import Declaration
 from .errors import Error
 from .hooks import hook
+from .inference import ALIKE_FOR_ANY_SHAPE
+from .patterns import pattern_of
 from .specs import TensorSpec
-
-if TYPE_CHECKING:
-    pass
 
 _CALLS_KEPT = 512
 _WIDEST_CALL_KEPT = 64
@@ -41,6 +40,10 @@ class Command(Declaration):
     _calls: BoundedCache[object, Call] = attrs.field(
         factory=lambda: BoundedCache(_CALLS_KEPT), init=False
     )
+    _models: BoundedCache[object, list[int | None]] = attrs.field(
+        factory=lambda: BoundedCache(_CALLS_KEPT), init=False
+    )
+    """For a pattern of inputs, the one whose spec each output has."""
     _function: list[Any] = attrs.field(factory=list, init=False)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
@@ -74,7 +77,14 @@ class Command(Declaration):
         self, inputs: Sequence[Any], outputs: Outputs = None, **params: Any
     ) -> tuple[TensorSpec | None, ...]:
         """The spec of each output slot, None where it is absent. Arguments are as in `execute`."""
-        return self.resolve(inputs, outputs, params).outputs
+        alike = self.infer in ALIKE_FOR_ANY_SHAPE and not params
+        pattern = pattern_of(inputs, outputs) if alike else None
+        if (models := self._models.get(pattern)) is not None:
+            return tuple([None if slot is None else inputs[slot] for slot in models])
+        specs = self.resolve(inputs, outputs, params).outputs
+        if pattern and all(spec in inputs for spec in specs if spec):
+            self._models.keep(pattern, [inputs.index(spec) if spec else None for spec in specs])
+        return specs
 
     def resolve(self, inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]) -> Call:
         """Check a call's masks, parameters, shapes and types, and infer its outputs."""
