@@ -68,7 +68,7 @@ class Formula:
         return results if len(results) > 1 else results[0]
 
     def signatures(self) -> Iterator[Signature]:
-        """Those that it has loops for."""
+        """The signatures for which the build writes a loop."""
         for dtype in self.dtypes:
             for arity in self.arities or [len(self.operands)]:
                 operands = dtype if isinstance(dtype, tuple) else (dtype,) * arity

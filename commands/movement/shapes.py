@@ -1,4 +1,4 @@
-"""The same elements under other axes."""
+"""Commands that keep every element and change only the axes."""
 
 import math
 from typing import TYPE_CHECKING, Any

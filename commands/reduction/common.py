@@ -73,7 +73,7 @@ def reduction_example(random: "Random", dtypes: Sequence[str] = DTYPES, min_size
 
 
 def accumulation_example(random: "Random") -> Drawn:
-    """The same, and now and then a `dtype` that makes integers wrap."""
+    """A reduction's example, now and then with a `dtype` that makes integers wrap."""
     (x,), params = reduction_example(random)
     wraps = x and x.dtype in INTEGERS and random.randint(0, 1)
     return [x], params | {"dtype": random.choice(INTEGERS) if wraps else None}
