@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 Tensor = Any
 Declare = Callable[[Callable[..., Any]], Command]
 
+_LEAST_POSITIVE = {"float32": 2.0**-149, "float64": 5e-324}
+
 
 def _like_the_state(inputs: SlotSpecs, _: SlotSpecs, **__: Any) -> list[TensorSpec]:
     """Each tensor keeps its own type, so 16-bit weights may have float32 moments."""
@@ -108,6 +110,7 @@ def sgd(
     """
     gradient, x, momentum = _in_working_type(gradient, x, momentum)
     gradient = gradient + x * weight_decay
+    momentum = ops.where(beta != 0, momentum, 0)  # without beta, not even a NaN counts
     momentum = momentum * beta + gradient * (1 - dampening * (beta != 0))
     return x - (gradient + momentum * beta if nesterov else momentum) * lr, momentum
 
@@ -121,7 +124,9 @@ def _adam_step(
     first, second = (1 - ops.pow(p[beta], p["step"]) for beta in ("beta1", "beta2"))
     root = ops.ewsqrt(second)
     rate = ops.cast(ops.ewdiv(root * p["lr"], first), dtype=x.spec.dtype)
-    floor = ops.cast(ops.ewprod(root, p["epsilon"]), dtype=x.spec.dtype)
+    # A positive epsilon must not round to 0, or a gradient of 0 would give 0 / 0.
+    least = ops.ewprod(ops.sign(p["epsilon"]), _LEAST_POSITIVE[x.spec.dtype])
+    floor = ops.cast(ops.maximum(ops.ewprod(root, p["epsilon"]), least), dtype=x.spec.dtype)
     return x - momentum / (ops.ewsqrt(velocity) + floor) * rate, momentum, velocity
 
 

@@ -86,6 +86,16 @@ def test_a_bad_setting_is_refused_after_good_ones(params, pattern):
     assert_same_bits(state[0], before)
 
 
+@pytest.mark.parametrize(("dtype", "epsilon"), [("float32", 1e-50), ("float64", 5e-324)])
+def test_a_tiny_epsilon_still_keeps_a_zero_gradient_from_giving_nan(dtype, epsilon):
+    x, zeros = np.ones(3, dtype), np.zeros(3, dtype)
+    assert_same_bits(nnc.adam(zeros, x, zeros, zeros, step=1, epsilon=epsilon)[0], x)
+
+
+def test_sgd_without_beta_ignores_the_momentum():
+    assert nnc.sgd(2.0, 1.0, np.inf, lr=0.25) == (0.5, 2)
+
+
 def test_shapes_must_agree():
     with pytest.raises(nnc.ShapeError, match="input gradient has shape"):
         nnc.sgd(np.ones(3), np.ones((2, 3)), np.ones((2, 3)))
