@@ -128,6 +128,8 @@ class Sweep(Sized):
     """Each output slot that only repeats an input, perhaps broadcast, with that input's slot."""
     widens: bool
     """Whether all that it does is to convert one input to a wider type."""
+    is_one_step: bool
+    """Whether it is only one subtraction or multiplication of each element."""
 
     def narrowed(self, output_slots: tuple[int, ...]) -> "Sweep":
         """The sweep that gives just these outputs, and reads only what they need."""

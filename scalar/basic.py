@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..registry.dtypes import HALVES, INTEGERS
 from .expression import Instruction
 from .formula import FORMULAS, WORKING_NUMBERS, Formula, Signature
-from .primitives import convert, sqrt, where
+from .primitives import Scalar, convert, sqrt, where
 
 _ALL = (*WORKING_NUMBERS, "bool")
 
@@ -23,6 +23,23 @@ Formula(lambda a, b: a & b, ["bool"], name="and")
 Formula(lambda a, b: a | b, ["bool"], name="or")
 Formula(lambda x: ~x, ["bool"], name="not")
 Formula(lambda c, a, b: where(c, a, b), [("bool", each, each) for each in _ALL], name="select")
+
+
+def _mixed(name: str, result: str, *operands: tuple[str, str]) -> None:
+    """Loops that work in float64, and convert float32 operands or results in the same sweep."""
+
+    def function(a: Scalar, b: Scalar) -> Scalar:
+        a, b = convert(a, "float64"), convert(b, "float64")
+        return convert(a * b if name == "multiply" else a - b, result)
+
+    Formula(function, operands, name=name)
+
+
+_NARROW_FIRST, _NARROW_SECOND = ("float32", "float64"), ("float64", "float32")
+_mixed("subtract", "float64", _NARROW_FIRST)
+_mixed("subtract", "float32", ("float64", "float64"))
+_mixed("multiply", "float64", _NARROW_FIRST, _NARROW_SECOND)
+_mixed("multiply", "float32", _NARROW_FIRST, ("float64", "float64"))
 
 
 def _conversion(dtype: str, sources: tuple[str, ...]) -> None:

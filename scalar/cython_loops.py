@@ -67,7 +67,9 @@ class _Loops:
     def _name(self, inputs: Sequence[_Array], outputs: Sequence[_Array]) -> str:
         stored = (array.stored for array in (*inputs, *outputs) if not array.is_param)
         arity = f"_of_{len(self.signature.operands)}" if self.formula.arities else ""
-        return f"{self.formula.name}{arity}_{'_'.join(dict.fromkeys(stored))}"
+        is_mixed = {"float32", "float64"} <= set(self.signature.operands)
+        types = stored if is_mixed else dict.fromkeys(stored)
+        return f"{self.formula.name}{arity}_{'_'.join(types)}"
 
     def _element(self, name: str, form: Expression, test: Expression | None = None) -> list[str]:
         return element_function(name, [(x.name, x.dtype) for x in self.inputs], form, test)

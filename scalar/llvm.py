@@ -5,6 +5,7 @@ No instruction has a fast-math flag, so LLVM may neither contract nor reorder th
 
 import struct
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -41,42 +42,39 @@ def loop_source(expression: Expression, registers: Sequence[int | None], lanes: 
     return "\n".join(_Loop(expression, registers, lanes).lines()) + "\n"
 
 
-class _Loop:
-    def __init__(self, expression: Expression, registers: Sequence[int | None], lanes: int) -> None:
+class VectorCode(ABC):
+    """The lines of one function that computes an expression, `lanes` elements at a time."""
+
+    def __init__(self, expression: Expression, lanes: int) -> None:
         self.expression, self.lanes = expression, lanes
         self.ports = {label: port for port, label in enumerate(expression.inputs.values())}
-        self.registers = registers
         self.body: list[str] = []
         self.declarations: dict[str, None] = {}
         self.names = (f"%v{number}" for number in count())
 
-    def lines(self) -> Iterator[str]:
-        self._pointers()
-        self._block("each", "%next = phi i64 [0, %entry], [%after, %done]")
-        # The last vector overlaps the one before, which is safe as no output is an input.
-        self._emit(f"%last = sub i64 %length, {self.lanes}", "%past = icmp sgt i64 %next, %last")
-        self._emit("%start = select i1 %past, i64 %last, i64 %next")
-        fast = inline_formulas(self.expression, fast=True)
-        *results, suffices = self._compute(fast)
-        self._store(results)
-        if fast.outputs[-1] not in fast.constants:
-            lanes = self._value(f"bitcast {self._type('bool')} {suffices} to i{self.lanes}")
-            passed = self._value(f"icmp eq i{self.lanes} {lanes}, -1")
-            self._emit(f"br i1 {passed}, label %done, label %full_range, !prof !0")
-            self.body.append("full_range:")
-            self._store(self._compute(inline_formulas(self.expression, fast=False)))
-        self._block("done", f"%after = add i64 %next, {self.lanes}")
-        self._emit("%more = icmp slt i64 %after, %length", "br i1 %more, label %each, label %end")
-        yield "define void @loop(ptr %registers, i64 %length, i64 %uniform) #0 {"
-        yield from ("entry:", *self.body, "end:", "  ret void", "}", *self.declarations)
+    @abstractmethod
+    def _read(self, port: int, dtype: str) -> str:
+        """The current vector of an input, as it is stored."""
+
+    def _module(self, arguments: str) -> Iterator[str]:
+        yield f"define void @loop({arguments}) #0 {{"
+        yield from ("entry:", *self.body, "exit:", "  ret void", "}", *self.declarations)
         yield 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
         yield '!0 = !{!"branch_weights", i32 1000, i32 1}'
 
     def _emit(self, *lines: str) -> None:
         self.body += [f"  {line}" for line in lines]
 
-    def _block(self, label: str, first: str) -> None:
-        self.body += [f"  br label %{label}", f"{label}:", f"  {first}"]
+    def _block(self, label: str, *lines: str) -> None:
+        self.body += [f"  br label %{label}", f"{label}:"]
+        self._emit(*lines)
+
+    def _branch_if_all(self, tests: str, label: str, otherwise: str) -> None:
+        """Leave for `label` if every lane passes, and go on in a block named `otherwise`."""
+        lanes = self._value(f"bitcast {self._type('bool')} {tests} to i{self.lanes}")
+        passed = self._value(f"icmp eq i{self.lanes} {lanes}, -1")
+        self._emit(f"br i1 {passed}, label %{label}, label %{otherwise}, !prof !0")
+        self.body.append(f"{otherwise}:")
 
     def _value(self, text: str) -> str:
         name = next(self.names)
@@ -84,45 +82,21 @@ class _Loop:
         return name
 
     def _type(self, dtype: str) -> str:
-        return f"<{self.lanes} x {'i1' if dtype == 'bool' else _stored(dtype)}>"
+        return f"<{self.lanes} x {'i1' if dtype == 'bool' else stored_type(dtype)}>"
 
-    def _register(self, number: int) -> str:
-        return self._value(
-            f"load ptr, ptr {self._value(f'getelementptr ptr, ptr %registers, i64 {number}')}"
-        )
+    def _entry(self, item: str, table: str, index: int) -> str:
+        address = self._value(f"getelementptr {item}, ptr {table}, i64 {index}")
+        return self._value(f"load {item}, ptr {address}")
 
-    def _pointers(self) -> None:
-        """A single value is read as a vector of copies, at an index that is masked to 0."""
-        for port, value in enumerate(self.expression.inputs):
-            item = _stored(self.expression.dtypes[value])
-            vector, given = f"<{self.lanes} x {item}>", self._register(port)
-            first = self._value(f"load {item}, ptr {given}")
-            one = self._value(f"insertelement {vector} poison, {item} {first}, i64 0")
-            zeros = f"<{self.lanes} x i32> zeroinitializer"
-            copies = self._value(f"shufflevector {vector} {one}, {vector} poison, {zeros}")
-            spot = self._value(f"alloca {vector}, align 64")
-            self._emit(f"store {vector} {copies}, ptr {spot}, align 64")
-            single = self._value(f"trunc i64 {self._value(f'lshr i64 %uniform, {port}')} to i1")
-            self._emit(f"%input{port} = select i1 {single}, ptr {spot}, ptr {given}")
-            self._emit(f"%mask{port} = select i1 {single}, i64 0, i64 -1")
-        self.targets = [None if each is None else self._register(each) for each in self.registers]
+    def _splat(self, item: str, name: str) -> str:
+        vector = f"<{self.lanes} x {item}>"
+        one = self._value(f"insertelement {vector} poison, {item} {name}, i64 0")
+        zeros = f"<{self.lanes} x i32> zeroinitializer"
+        return self._value(f"shufflevector {vector} {one}, {vector} poison, {zeros}")
 
     def _load(self, port: int, dtype: str) -> str:
-        item, index = _stored(dtype), self._value(f"and i64 %start, %mask{port}")
-        address = self._value(f"getelementptr {item}, ptr %input{port}, i64 {index}")
-        loaded = self._value(f"load <{self.lanes} x {item}>, ptr {address}, align 1")
+        loaded = self._read(port, dtype)
         return self._convert(loaded, "uint8", "bool") if dtype == "bool" else loaded
-
-    def _store(self, results: Sequence[str]) -> None:
-        for target, result, value in zip(
-            self.targets, results, self.expression.outputs, strict=True
-        ):
-            dtype = self.expression.dtypes[value]
-            if target:
-                item = _stored(dtype)
-                stored = self._convert(result, "bool", "uint8") if dtype == "bool" else result
-                address = self._value(f"getelementptr {item}, ptr {target}, i64 %start")
-                self._emit(f"store <{self.lanes} x {item}> {stored}, ptr {address}, align 1")
 
     def _compute(self, form: Expression) -> list[str]:
         dtypes = form.dtypes
@@ -201,7 +175,62 @@ class _Loop:
         )
 
 
-def _stored(dtype: str) -> str:
+class _Loop(VectorCode):
+    def __init__(self, expression: Expression, registers: Sequence[int | None], lanes: int) -> None:
+        super().__init__(expression, lanes)
+        self.registers = registers
+
+    def lines(self) -> Iterator[str]:
+        self._pointers()
+        self._block("each", "%next = phi i64 [0, %entry], [%after, %done]")
+        # The last vector overlaps the one before, which is safe as no output is an input.
+        self._emit(f"%last = sub i64 %length, {self.lanes}", "%past = icmp sgt i64 %next, %last")
+        self._emit("%start = select i1 %past, i64 %last, i64 %next")
+        fast = inline_formulas(self.expression, fast=True)
+        *results, suffices = self._compute(fast)
+        self._store(results)
+        if fast.outputs[-1] not in fast.constants:
+            self._branch_if_all(suffices, "done", "full_range")
+            self._store(self._compute(inline_formulas(self.expression, fast=False)))
+        self._block("done", f"%after = add i64 %next, {self.lanes}")
+        self._emit("%more = icmp slt i64 %after, %length", "br i1 %more, label %each, label %exit")
+        return self._module("ptr %registers, i64 %length, i64 %uniform")
+
+    def _pointers(self) -> None:
+        """A single value is read as a vector of copies, at an index that is masked to 0."""
+        for port, value in enumerate(self.expression.inputs):
+            item = stored_type(self.expression.dtypes[value])
+            vector, given = f"<{self.lanes} x {item}>", self._entry("ptr", "%registers", port)
+            copies = self._splat(item, self._value(f"load {item}, ptr {given}"))
+            spot = self._value(f"alloca {vector}, align 64")
+            self._emit(f"store {vector} {copies}, ptr {spot}, align 64")
+            single = self._value(f"trunc i64 {self._value(f'lshr i64 %uniform, {port}')} to i1")
+            self._emit(f"%input{port} = select i1 {single}, ptr {spot}, ptr {given}")
+            self._emit(f"%mask{port} = select i1 {single}, i64 0, i64 -1")
+        self.targets = [
+            None if each is None else self._entry("ptr", "%registers", each)
+            for each in self.registers
+        ]
+
+    def _read(self, port: int, dtype: str) -> str:
+        item, index = stored_type(dtype), self._value(f"and i64 %start, %mask{port}")
+        address = self._value(f"getelementptr {item}, ptr %input{port}, i64 {index}")
+        return self._value(f"load <{self.lanes} x {item}>, ptr {address}, align 1")
+
+    def _store(self, results: Sequence[str]) -> None:
+        for target, result, value in zip(
+            self.targets, results, self.expression.outputs, strict=True
+        ):
+            dtype = self.expression.dtypes[value]
+            if target:
+                item = stored_type(dtype)
+                stored = self._convert(result, "bool", "uint8") if dtype == "bool" else result
+                address = self._value(f"getelementptr {item}, ptr {target}, i64 %start")
+                self._emit(f"store <{self.lanes} x {item}> {stored}, ptr {address}, align 1")
+
+
+def stored_type(dtype: str) -> str:
+    """The LLVM type of an element in memory."""
     return _FLOAT_TYPES.get(dtype) or f"i{8 * ITEMSIZE[dtype]}"
 
 

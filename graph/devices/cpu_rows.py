@@ -65,12 +65,19 @@ def row_runner(
         inputs = [places[value] for value in member.inputs]
         outputs = [places[v] if v in read else output_slots[v] for v in member.outputs]
         runner = runner_for(member, computation)
-        phases.append(Phase(runner, _shape(member, computation), inputs, outputs))
+        phases.append(Phase(runner, _shape(member, computation), inputs, outputs, _sums(member)))
         for value in (value for value in buffered if value in output_slots):
             copy = copier(specs[value].dtype, specs[value].dtype, CPU)
             shape = sizes_of(specs[value])
             phases.append(Phase(copy, shape, [places[value]], [output_slots[value]]))
     return RowPass(operation.rows, phases, row_bytes)
+
+
+def _sums(member: Node) -> bool:
+    """Whether a member adds up floats."""
+    assert isinstance(member.operation, Fused)
+    reduction = member.operation.reduction
+    return reduction is not None and reduction.method == ("sum", True)
 
 
 def _shape(member: Node, computation: Computation) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ from ...runtime.cpu.reducing import one_pass, reduction_runner, takes_one_pass
 from ...runtime.cpu.tiles import TilePass
 from ...runtime.runners import Runner
 from ...scalar.expression import Builder, Expression
-from ...scalar.primitives import CONVERT, Scalar
+from ...scalar.primitives import CONVERT, MULTIPLY, SUBTRACT, Scalar
 from ..constants import exact_key
 from ..nodes import Computation, Node, Value
 from ..operations import Fused, Reduction, Sized, Sizes, Sweep, extent_of
@@ -99,6 +99,7 @@ class _SweepMaker:
             missing_axes=missing_axes,
             copies=tuple(copies),
             widens=not (reduced or missing_axes) and _only_widens(trace.expression),
+            is_one_step=not (reduced or missing_axes) and _is_one_step(trace.expression),
             trace=trace,
             dropped_axes=missing.outputs >> leading,
             narrow=self.giving,
@@ -122,6 +123,11 @@ def _only_widens(expression: Expression) -> bool:
     before, after = (expression.dtypes[v] for v in (*expression.inputs, *expression.outputs))
     converts = all(instruction.operation is CONVERT for instruction in expression.instructions)
     return converts and ITEMSIZE[after] > ITEMSIZE[before]
+
+
+def _is_one_step(expression: Expression) -> bool:
+    operations = [instruction.operation for instruction in expression.instructions]
+    return len(expression.outputs) == 1 and operations in ([SUBTRACT], [MULTIPLY])
 
 
 def fused_runner(node: Node, computation: Computation) -> Runner:

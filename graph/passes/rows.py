@@ -14,6 +14,7 @@ from ...registry.specs import TensorSpec
 from ..devices import Device
 from ..nodes import Computation, Node, Value
 from ..operations import Fused, Rows, Sizes, Sweep, View, sizes_of
+from .fuse import LARGE
 from .prune import needed_nodes
 
 _MOST_MEMBERS = 48
@@ -193,6 +194,11 @@ class _Group:
             != extent[:leading]
         }
 
+    def _gains_alone(self) -> bool:
+        """Whether a large pass reads a statistic of each row, which it would otherwise spread."""
+        sizes = [math.prod(sizes_of(self._specs[value])) for value in self._read - self._made]
+        return max(sizes, default=0) >= LARGE and any(1 < size <= self.rows for size in sizes)
+
     def nodes(self, needed: set[Value]) -> list[Node]:
         """The group as one node, between the reshapes of its inputs and those `needed` later."""
         before: list[Node] = []
@@ -205,7 +211,7 @@ class _Group:
                 members.append(node)
                 made.update(node.outputs)
         extents = [node.operation.extent for node in members if isinstance(node.operation, Fused)]
-        if sum(math.prod(extent) > self.rows for extent in extents) < 2:
+        if sum(math.prod(extent) > self.rows for extent in extents) < 2 and not self._gains_alone():
             return self.members  # no row would be read twice
         views = [node for node in members if isinstance(node.operation, View)]
         after, stored = needed_nodes(views, needed & made)

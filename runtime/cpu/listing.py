@@ -10,7 +10,7 @@ import numpy as np
 from ...registry.dtypes import HALVES, INTEGERS, ITEMSIZE
 from ...scalar.casts import cast, widened_from
 from ...scalar.expression import Builder, Expression, Instruction, Operation, Value
-from ...scalar.primitives import CONVERT, Scalar
+from ...scalar.primitives import CONVERT, MULTIPLY, SUBTRACT, Scalar
 from ..tensors import NUMPY_DTYPES, Array
 from .levels import Target
 from .loops import Loop
@@ -180,6 +180,16 @@ def _changes_only_sign(instruction: Instruction, dtypes: Sequence[str]) -> bool:
     return before in INTEGERS and after in INTEGERS and ITEMSIZE[before] == ITEMSIZE[after]
 
 
+def _may_absorb(builder: Builder, value: Value, converted: Value) -> bool:
+    """Whether a loop that makes `converted` directly has the bits of converting `value`."""
+    if builder.dtypes[converted] in HALVES:
+        return True
+    # A formula's float32 loop is another algorithm than its float64 one.
+    maker = builder.makers.get(value)
+    is_basic = maker is not None and maker.operation in (SUBTRACT, MULTIPLY)
+    return is_basic and builder.dtypes[converted] == "float32"
+
+
 class _LoopChooser:
     """Prefers a loop that also does the conversions around an instruction, in the same sweep."""
 
@@ -192,20 +202,21 @@ class _LoopChooser:
         self.narrower: dict[Value, Value] = {}
         """For a value that is a widened copy, the value that it copies."""
         self.rounded: dict[Value, Value] = {}
-        """For a value whose only use is to be rounded to 16 bits, the value that it becomes."""
+        """For a value that is only rounded to a narrower float, the value that it becomes."""
         for _, operands, results in conversions:
             if widened_from(builder, results[0]) is not None:
                 self.narrower[results[0]] = operands[0]
-            elif self.dtypes[results[0]] in HALVES and reads[operands[0]] == 1:
+            elif reads[operands[0]] == 1 and _may_absorb(builder, operands[0], results[0]):
                 self.rounded[operands[0]] = results[0]
 
     def step(self, instruction: Instruction) -> Step:
         operation, operands, results = instruction
-        if operation is not CONVERT and not self.narrower.keys().isdisjoint(operands):
-            inputs = [self.narrower.get(value, value) for value in operands]
-            outputs = [self.rounded.get(value, value) for value in results]
-            if loop := self._loop(operation, inputs, outputs):
-                return Step(loop, inputs, outputs)
+        narrow = tuple([self.narrower.get(value, value) for value in operands])
+        rounded = tuple([self.rounded.get(value, value) for value in results])
+        if operation is not CONVERT and (narrow, rounded) != (operands, results):
+            for inputs, outputs in (narrow, rounded), (narrow, results), (operands, rounded):
+                if loop := self._loop(operation, inputs, outputs):
+                    return Step(loop, inputs, outputs)
         loop = self._loop(operation, operands, results)
         assert loop, f"the build made no loop of {operation.name} for these types"
         return Step(loop, operands, results)

@@ -38,6 +38,13 @@ class CompiledLoop(NamedTuple):
     engine: Any
 
 
+class RowForm(NamedTuple):
+    """What a loop over rows is compiled for. scalar/llvm_rows.py describes the fields."""
+
+    uniform: int
+    sums: bool
+
+
 _loops: BoundedCache[str, CompiledLoop] = BoundedCache(256)
 _compiling = threading.Lock()
 
@@ -62,38 +69,54 @@ def loop_count() -> int:
     return len(_loops)
 
 
-def work_before_compiling(listing: Listing) -> float:
-    """How long a pass must have run before it is compiled; infinite if it never is."""
-    target, steps = listing.target, len(listing.steps)
+def work_before_compiling(listing: Listing, sums: bool = False) -> float:
+    """How long a pass must have run before it is compiled; infinite if it never is.
+
+    `sums` says that the loop would also add up the terms, which counts as a step.
+    """
+    target, steps = listing.target, len(listing.steps) + sums
     possible = target.threaded and target.level in _BYTES_PER_ITERATION
     if not (possible and 0 < steps <= _MOST_STEPS and len(listing.inputs) <= _MOST_INPUTS):
         return float("inf")
     if target.compiles or setting() == "always":
         return 0
-    gains = steps > 1 or listing.steps[0].loop.cost >= _LONG_FORMULA
+    gains = sums or steps > 1 or listing.steps[0].loop.cost >= _LONG_FORMULA
     return _WORK_WORTH_COMPILING if gains and setting() == "auto" else float("inf")
 
 
-def compile_later(listing: Listing, install: Callable[[CompiledLoop], None]) -> None:
+def compile_later(
+    listing: Listing, install: Callable[[CompiledLoop], None], form: RowForm | None = None
+) -> None:
     """Have a thread compile a listing and hand over the loop, if llvmlite is installed."""
+
+    def work() -> None:
+        install(compile_now(listing, form))
+
     if is_installed():
         with suppress(RuntimeError):  # no thread starts while Python exits
-            threading.Thread(target=lambda: install(compile_now(listing)), name="nnc-llvm").start()
+            threading.Thread(target=work, name="nnc-llvm").start()
 
 
-def compile_now(listing: Listing) -> CompiledLoop:
-    """The loop of a listing. Passes that do the same share one."""
+def compile_now(listing: Listing, form: RowForm | None = None) -> CompiledLoop:
+    """The loop of a listing, over a block or else over rows. Passes that do the same share one."""
     with importing(), _compiling:  # a fork waits for this block, so no child finds the lock taken
         lanes = lanes_for(listing.expression, listing.target.level)
-        # An output that is only an input's copy is not written.
-        held = [port.source_register for port in listing.outputs]
-        registers = [number if number >= len(listing.inputs) else None for number in held]
-        source = import_module("nnc.scalar.llvm").loop_source(listing.expression, registers, lanes)
+        source = _source(listing, form, lanes)
         loop = _loops.get(source)
         if loop is None:
             loop = _machine_code(source, lanes, listing.target.level)
             _loops.keep(source, loop)
         return loop
+
+
+def _source(listing: Listing, form: RowForm | None, lanes: int) -> Any:
+    if form:
+        emitter = import_module("nnc.scalar.llvm_rows")
+        return emitter.rows_source(listing.expression, len(listing.inputs), *form, lanes)
+    # An output that is only an input's copy is not written.
+    held = [port.source_register for port in listing.outputs]
+    registers = [number if number >= len(listing.inputs) else None for number in held]
+    return import_module("nnc.scalar.llvm").loop_source(listing.expression, registers, lanes)
 
 
 def lanes_for(expression: Expression, level: str) -> int:

@@ -41,13 +41,13 @@ cdef class Pass(Runner):
         if not self.work_left:
             self.install(llvm.compile_now(listing))
         if not 0 < self.work_left < INFINITY:
-            self.listing, self.work_left = None, INFINITY
+            self.work_left = INFINITY
 
     cdef int count_work(self, double work) except -1:
         self.work_left -= work
         if self.work_left < 0:
-            listing, self.listing, self.work_left = self.listing, None, INFINITY
-            llvm.compile_later(listing, self.install)
+            self.work_left = INFINITY
+            llvm.compile_later(self.listing, self.install)
         return 0
 
     def install(self, loop):

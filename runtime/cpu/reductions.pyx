@@ -112,6 +112,7 @@ cdef int sweep(Pass owner, Job* job, Scratch* spaces) except -1:
     owner.count_work(work)
     workers = workers_for(work, owner.threaded)
     choose_tile(job, workers)
+    find_uniform_inputs(job)
     share_out(job, workers, work)
     buffer_size = whole_lines(job.rows * job.columns * WIDEST_TERM)
     totals_size = (code.outputs * job.lines + MOST_CASTS) * job.line
@@ -218,6 +219,18 @@ cdef void choose_tile(Job* job, int workers) noexcept nogil:
     job.tiles = ceil_divide(width, job.columns)
     for axis in range(job.kept - 1):
         job.tiles *= job.shape[axis]
+
+
+cdef void find_uniform_inputs(Job* job) noexcept nogil:
+    """An input that has one value for a whole block need not be copied to fill it."""
+    cdef Operand* operand
+    cdef int index, axis
+    for index in range(job.code.inputs):
+        operand = job.operands + index
+        operand.uniform = operand.plain and not job.code.ports[index].needs_fill
+        for axis in range(job.kept - 1, job.rank):
+            if (job.columns if axis < job.kept else job.rows) > 1:
+                operand.uniform &= operand.strides[axis] == 0
 
 
 cdef void share_out(Job* job, int workers, double work) noexcept nogil:
@@ -334,7 +347,7 @@ cdef void form_terms(
         operand, size = job.operands + index, code.ports[index].itemsize
         across, along = (size * rows, size) if job.along_rows else (size, size * columns)
         seek(job, start, first)
-        if (
+        if operand.uniform or (
             operand.plain
             and start[last] + rows <= job.shape[last]
             and (rows == 1 or operand.strides[last] == along)

@@ -15,6 +15,7 @@ class Phase:
         shape: Iterable[int],
         inputs: Iterable[Buffer | int],
         outputs: Iterable[Buffer | int],
+        sums: bool = False,
     ) -> None: ...
 
 class RowPass(Runner):

@@ -8,6 +8,10 @@ reductions.pxd gives, so the bits are those of the separate passes.
 cimport cython
 cimport numpy as cnp
 from cpython.ref cimport PyObject
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+from libc.stdlib cimport labs
+from libc.string cimport memcpy
 
 from .loops cimport Block, Moves, Plane
 from .passes cimport (
@@ -19,13 +23,19 @@ from .reductions cimport LANES, LEAF, LONGEST_ROW, MOST_CASTS, Ending, Reduction
 from .threads cimport WORK_PER_TASK, fewest_tasks, launch, workers_for
 from ..runners cimport Runner, items_of
 
+from . import llvm
+
 cnp.import_array()
 
 cdef enum:
     BLOCK = 16384           # the elements that pass through all the phases together
     TILE_BYTES = 24 << 10   # all of a phase's registers, to stay in the L1 cache
     LONG_ROW = 192          # from here, a tile of one row beats copying operands to make a longer
+    TRANSPOSED_ROWS = 16    # a cache line of float32
     WIDEST_ITEM = 8
+    COMPILED_TILE = 2048    # short enough to spread the prefetching over a block
+    SHORTEST_COMPILED = 8   # a shorter row would leave most of a vector empty
+    MOST_PORTS = 64         # of a compiled loop
     IN_MEMORY = -1
     MOST_STREAMS = 8
     PREFETCH_FROM_BYTES = 1 << 20
@@ -35,9 +45,15 @@ cdef struct Place:
     Py_ssize_t buffer       # its offset among the thread's buffers
     Py_ssize_t row_bytes
 
+# scalar/llvm_rows.py describes it.
+ctypedef void (*row_loop_t)(
+    char** ports, Py_ssize_t* row_strides, Py_ssize_t rows, Py_ssize_t width
+) noexcept nogil
+
 # A phase as one call runs it. The leading axes count rows, and the others lie within a row.
 cdef struct Tiling:
     Code* code
+    row_loop_t loop         # NULL unless LLVM has compiled it for these operands
     Ending* endings         # NULL unless it reduces each row
     Operand* operands
     Place* places
@@ -91,14 +107,47 @@ cdef class Buffer:
 
 @cython.final
 cdef class Phase:
-    """A pass over `shape`. Each of its slots has a `Buffer`, or a slot of the row pass."""
+    """A pass over `shape`. Each of its slots has a `Buffer`, or a slot of the row pass.
+
+    `sums` says that it adds up floats.
+    """
 
     cdef Pass sweep
     cdef tuple shape, inputs, outputs
+    cdef bint sums
+    cdef double work_left   # until its loop over rows is compiled
+    cdef uint64_t uniform   # the inputs that this loop takes to have one value for each row
+    cdef row_loop_t loop
+    cdef object compiled_loop
 
-    def __init__(self, Pass sweep not None, shape, inputs, outputs):
-        self.sweep, self.shape = sweep, tuple(shape)
+    def __init__(self, Pass sweep not None, shape, inputs, outputs, bint sums=False):
+        self.sweep, self.shape, self.sums = sweep, tuple(shape), sums
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
+        self.work_left = INFINITY
+        if sums or not isinstance(sweep, ReductionPass):
+            self.work_left = llvm.work_before_compiling(sweep.listing, sums)
+
+    def install(self, loop):
+        """Use a compiled loop from the next call on."""
+        self.compiled_loop, self.loop = loop, <row_loop_t><size_t>loop.address
+
+    cdef int choose_loop(self, Tiling* phase, double work) except -1:
+        """Take the loop over rows if it fits. Otherwise, count the work towards compiling."""
+        cdef uint64_t uniform = 0
+        cdef bint fits = suits_row_loop(phase, &uniform), at_once = not self.work_left
+        if fits and self.work_left < INFINITY:
+            self.work_left -= work
+            if self.work_left <= 0:
+                self.work_left, self.uniform = INFINITY, uniform
+                form = llvm.RowForm(uniform, self.sums)
+                if at_once:
+                    self.install(llvm.compile_now(self.sweep.listing, form))
+                else:
+                    llvm.compile_later(self.sweep.listing, self.install, form)
+        phase.loop = self.loop if fits and uniform == self.uniform else NULL
+        if not fits or (self.loop and not phase.loop):
+            self.sweep.count_work(work)
+        return 0
 
     cdef Py_ssize_t layout_size(self) noexcept:
         cdef Code* code = &self.sweep.code
@@ -180,7 +229,7 @@ cdef class RowPass(Runner):
             phase = job.phases + index
             widest = max(widest, phase.width)
             share = <double>job.rows * phase.width * (phase.code.cost + 4)
-            (<Phase>self.phases[index]).sweep.count_work(share)
+            (<Phase>self.phases[index]).choose_loop(phase, share)
             work += share
         workers = workers_for(work, (<Phase>self.phases[0]).sweep.threaded)
         if workers > 1:
@@ -194,8 +243,11 @@ cdef class RowPass(Runner):
         for index in range(job.phase_count):
             phase = job.phases + index
             self.place_buffers(phase, offsets)
-            choose_tile(phase, job.block_rows)
-            choose_access(phase, aliased)
+            if phase.loop:
+                choose_compiled_tile(phase, job.block_rows)
+            else:
+                choose_tile(phase, job.block_rows)
+                choose_access(phase, aliased)
             find_streams(job, phase)
             phase.workspace = job.memory_size
             job.memory_size += workspace_size(phase)
@@ -205,7 +257,7 @@ cdef class RowPass(Runner):
                 phase = job.phases + index
                 lay_out_workspace(
                     phase.code, job.memory + worker * job.memory_size + phase.workspace,
-                    whole_lines(phase.length * phase.code.widest_item),
+                    register_size(phase),
                 )
         return launch(run_task, job, ceil_divide(job.rows, job.task_rows), workers, work)
 
@@ -241,6 +293,43 @@ cdef void merge_axes(Tiling* phase, int rank, Py_ssize_t* shape, Py_ssize_t rows
     keep_axes(phase.operands, count, order, phase.rank)
 
 
+cdef bint suits_row_loop(Tiling* phase, uint64_t* uniform) noexcept nogil:
+    """Whether every operand is dense along the last axis, or is an input with one value there."""
+    cdef Code* code = phase.code
+    cdef int last = phase.rank - 1, port
+    cdef Operand* operand
+    if phase.shape[last] < SHORTEST_COMPILED or code.inputs + code.outputs > MOST_PORTS:
+        return False
+    if phase.endings and last > phase.leading:
+        return False
+    for port in range(code.inputs + (0 if phase.endings else code.outputs)):
+        operand = phase.operands + port
+        if not operand.plain:
+            return False
+        if port < code.inputs and not operand.strides[last]:
+            uniform[0] |= <uint64_t>1 << port
+        elif operand.strides[last] != code.ports[port].itemsize:
+            return False
+    return True
+
+
+cdef void choose_compiled_tile(Tiling* phase, Py_ssize_t block_rows) noexcept nogil:
+    """A tile is some whole lines of the last axis, and every operand is used where it lies."""
+    cdef int last = phase.rank - 1, axis, port
+    cdef Py_ssize_t width = phase.shape[last]
+    cdef Py_ssize_t lines = min(max(COMPILED_TILE // width, 1), phase.shape[last - 1])
+    if last == phase.leading:
+        lines = min(lines, block_rows)
+    for axis in range(last):
+        phase.tile[axis] = 1
+    phase.tile[last - 1], phase.tile[last], phase.length = lines, width, lines * width
+    phase.totals_size = 0
+    if phase.endings:
+        phase.totals_size = whole_lines(lines * ceil_divide(width, LEAF) * WIDEST_ITEM)
+    for port in range(phase.code.inputs + phase.code.outputs):
+        phase.operands[port].direct = phase.operands[port].strides[last] != 0
+
+
 cdef bint rows_are_dense(Tiling* phase) noexcept nogil:
     """Whether a tile of several rows needs no copy that a tile of one row would not."""
     cdef int port
@@ -250,6 +339,17 @@ cdef bint rows_are_dense(Tiling* phase) noexcept nogil:
         if step not in (0, phase.width * phase.code.ports[port].itemsize):
             return False
     return True
+
+
+cdef bint is_transposed(Tiling* phase) noexcept nogil:
+    """Whether a cache line of some operand holds one element of each of several rows."""
+    cdef Py_ssize_t* strides
+    cdef int port
+    for port in range(phase.code.inputs + phase.code.outputs):
+        strides = phase.operands[port].strides
+        if 0 < labs(strides[phase.leading - 1]) < CACHE_LINE <= labs(strides[phase.rank - 1]):
+            return True
+    return False
 
 
 cdef void choose_tile(Tiling* phase, Py_ssize_t block_rows) noexcept nogil:
@@ -264,6 +364,8 @@ cdef void choose_tile(Tiling* phase, Py_ssize_t block_rows) noexcept nogil:
         room = max(room, phase.width)
     if phase.width >= LONG_ROW and not rows_are_dense(phase):
         room = min(room, phase.width)
+    if phase.width <= LONGEST_ROW and is_transposed(phase):
+        room = max(room, TRANSPOSED_ROWS * phase.width)
     phase.length = 1
     for axis in range(phase.rank - 1, -1, -1):
         phase.tile[axis] = min(phase.shape[axis], room) if axis >= phase.leading - 1 else 1
@@ -324,11 +426,15 @@ cdef void find_streams(Job* job, Tiling* phase) noexcept nogil:
             job.stream_count += 1
 
 
+cdef inline Py_ssize_t register_size(Tiling* phase) noexcept nogil:
+    return 0 if phase.loop else whole_lines(phase.length * phase.code.widest_item)
+
+
 cdef Py_ssize_t workspace_size(Tiling* phase) noexcept nogil:
     """The registers and a spare one, then the totals of each output, and room to convert them."""
     cdef Code* code = phase.code
     return (
-        workspace_head(code) + (code.registers + 1) * whole_lines(phase.length * code.widest_item)
+        workspace_head(code) + (code.registers + 1) * register_size(phase)
         + (code.outputs + MOST_CASTS) * phase.totals_size
     )
 
@@ -394,7 +500,10 @@ cdef void run_phase(Tiling* phase, Cursor* at, Py_ssize_t end) noexcept nogil:
             at.extents[axis] = min(phase.tile[axis], phase.shape[axis] - at.start[axis])
             length *= at.extents[axis]
         fetch_ahead(at)
-        run_tile(phase, space, at, length)
+        if phase.loop:
+            run_compiled_tile(phase, space, at)
+        else:
+            run_tile(phase, space, at, length)
         for axis in range(phase.rank - 1, -1, -1):
             row += rows if axis == last else 0
             at.start[axis] += at.extents[axis]
@@ -459,6 +568,25 @@ cdef inline void run_tile(
             write_tile(phase, space, port, at, length)
 
 
+cdef void run_compiled_tile(Tiling* phase, Workspace* space, Cursor* at) noexcept nogil:
+    cdef Py_ssize_t strides[MOST_PORTS]
+    cdef Py_ssize_t lines = at.extents[phase.rank - 2], width = at.extents[phase.rank - 1]
+    cdef int inputs = phase.code.inputs, port, output
+    for port in range(inputs + phase.code.outputs):
+        strides[port] = phase.operands[port].strides[phase.rank - 2]
+        if phase.endings and port >= inputs:
+            space.registers[port] = totals_of(phase, space, port - inputs)
+        else:
+            space.registers[port] = corner_of(phase, port, at, phase.rank)
+    phase.loop(space.registers, strides, lines, width)
+    for output in range(phase.code.outputs if phase.endings else 0):
+        join_parts(
+            &phase.endings[output].totals, totals_of(phase, space, output),
+            ceil_divide(width, LEAF), lines,
+        )
+        write_totals(phase, space, output, at, lines)
+
+
 cdef void write_tile(
     Tiling* phase, Workspace* space, int port, Cursor* at, Py_ssize_t length
 ) noexcept nogil:
@@ -499,7 +627,7 @@ cdef void reduce_tile(
             )
             if done + length < phase.width:
                 continue
-            join_parts(&ending.totals, totals, ceil_divide(phase.width, part))
+            join_parts(&ending.totals, totals, ceil_divide(phase.width, part), 1)
         write_totals(phase, space, output, at, rows)
 
 
@@ -535,14 +663,16 @@ cdef void reduce_parts(
         reducer.reduce_rows(reducer, totals, terms, 1, length % part)
 
 
-cdef void join_parts(Reducer* reducer, char* totals, Py_ssize_t count) noexcept nogil:
-    """Combine totals pairwise, into the first."""
-    cdef Py_ssize_t gap = 1, part, size = reducer.total_size
+cdef void join_parts(
+    Reducer* reducer, char* totals, Py_ssize_t count, Py_ssize_t rows
+) noexcept nogil:
+    """Combine parts pairwise, into the first. Each part has a total for each row."""
+    cdef Py_ssize_t gap = 1, part, size = rows * reducer.total_size
     while gap < count:
         part = 0
         while part + gap < count:
             reducer.combine_rows(
-                reducer, totals + part * size, totals + (part + gap) * size, 1, 1, 0, False
+                reducer, totals + part * size, totals + (part + gap) * size, rows, 1, 0, False
             )
             part += 2 * gap
         gap *= 2
@@ -563,7 +693,10 @@ cdef void write_totals(
             totals = converted
     if operand.swapped:
         phase.code.moves.swap_bytes(totals, rows, itemsize)
-    phase.code.moves.copy(
-        Plane(corner_of(phase, port, at, phase.leading), 0, operand.strides[phase.leading - 1]),
-        Plane(totals, 0, itemsize), 1, rows, itemsize,
+    cdef Plane target = Plane(
+        corner_of(phase, port, at, phase.leading), 0, operand.strides[phase.leading - 1]
     )
+    if target.column_stride == itemsize:
+        memcpy(target.data, totals, rows * itemsize)
+    else:
+        phase.code.moves.copy(target, Plane(totals, 0, itemsize), 1, rows, itemsize)

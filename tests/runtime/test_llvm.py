@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import row_samples
 from fingerprints import reference_fingerprint
 from fresh_process import answer_of, run_nnc, run_python
 from sample_tensors import any_bits, assert_same_bits
@@ -47,6 +48,20 @@ def test_every_formula_has_the_same_bits(level):
     found, loops = answer_of(code, NNC_CPU_LEVEL=level, NNC_LLVM="always")
     assert found == reference_fingerprint()
     assert loops > 100
+
+
+@needs_llvm
+@pytest.mark.parametrize("level", LEVELS)
+def test_loops_over_rows_have_the_same_bits(level):
+    code = "import row_samples; answer = row_samples.checksums()"
+    assert answer_of(code, NNC_CPU_LEVEL=level, NNC_LLVM="always") == row_samples.checksums()
+
+
+@needs_llvm
+def test_a_row_pass_that_has_run_long_is_compiled():
+    rows = "x = x[:100_000].reshape(400, 250); f = nnc.softmax; first = f(x)\n"
+    code = PRELUDE + rows + "for _ in range(5): work()\nanswer = compiled(); work()"
+    assert answer_of(code, NNC_LLVM=None) > 0
 
 
 @needs_llvm
