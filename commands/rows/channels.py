@@ -140,6 +140,7 @@ def _group_gradients(
         _reshaped(scale, layout.weights),
         layout.axes,
         params["epsilon"],
+        pooled=() if scale is None else layout.beside_channels[1:],
     )
     dx = _reshaped(ops.cast(dx, dtype=float_type([x_spec])), x.shape)
     if scale is None:
@@ -275,11 +276,11 @@ def _batch_gradients(
         dvariance = total(dvariance, g_new_variance)
     else:
         g_mean = total(g_saved_mean, _times(g_new_mean, momentum))
-        dx, terms = norm_gradients((g, g_mean, g_inv_std), x, weight, axes, params["epsilon"])
+        seeds, weight = (g, g_mean, g_inv_std), _reshaped(scale, reduced_shape(x.shape, axes))
+        dx, dscale = norm_gradients(seeds, x, weight, axes, params["epsilon"], pooled=axes)
         if g_new_variance is not None:
             slope = g_new_variance * (2 * momentum) / (row_length(x, axes) - 1)
             dx = dx + (wide(x) - row_mean(x, axes)) * slope
-        dscale = None if terms is None else row_sum(terms, axes)
         dmean, dvariance = _times(g_new_mean, 1 - momentum), _times(g_new_variance, 1 - momentum)
     pairs = (dscale, scale), (dmean, mean), (dvariance, variance)
     return [dx, *(None if like is None else _reshaped(each, like.shape) for each, like in pairs)]

@@ -1,6 +1,7 @@
 """What the row commands share: types, axes, and tensor-auto for their gradients."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -57,7 +58,14 @@ def total(*terms: Tensor) -> Tensor:
 
 
 def row_sum(x: Tensor, axes: Axes) -> Tensor:
-    """The sum of each row in float64, in a shape that broadcasts back."""
+    """The sum of each row in float64, in a shape that broadcasts back.
+
+    A row in several pieces, such as a channel of a batch, is summed piece by piece where it lies.
+    """
+    rank, reduced = len(x.shape), distinct_axes(axes, len(x.shape))
+    last = tuple(takewhile(reduced.__contains__, reversed(range(rank))))
+    if 0 < len(last) < len(reduced):
+        x = ops.reduce_sum(x, axes=last, keepdims=True, dtype="float64")
     return ops.reduce_sum(x, axes=axes, keepdims=True, dtype="float64")
 
 

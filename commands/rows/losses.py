@@ -33,9 +33,9 @@ from .softmax import (
     HEADROOM,
     less_shares,
     log_normalizer,
-    probabilities,
     row_bound,
     softmax_gradient,
+    weights_of,
 )
 
 if TYPE_CHECKING:
@@ -149,18 +149,21 @@ def softmax_crossentropy(x: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
     return as_rows(loss, x, LAST, keepdims=False), ops.softmax(x)
 
 
-def _errors(label: Tensor, p: Tensor) -> Tensor:
-    """p * sum(label) - label. At a row's class, the others' sum stands for 1 - p."""
+def _loss_gradient(g: Tensor, label: Tensor, terms: Tensor, factor: Tensor) -> Tensor:
+    """g * (p * sum(label) - label). At a row's class, the others' sum stands for 1 - p."""
     if label.spec.dtype not in INTEGERS:
-        return -less_shares(wide(label), p, LAST)
-    hot = ops.one_hot(label, classes=p.shape[-1])
-    return ops.where(hot, -row_sum(ops.where(hot, 0, p), LAST), p)
+        return -g * less_shares(wide(label), terms * factor, LAST)
+    hot = ops.one_hot(label, classes=terms.shape[-1])
+    return ops.where(hot, -row_sum(ops.where(hot, 0, terms), LAST), terms) * (g * factor)
 
 
-def _logit_gradient(g: Tensor, g_softmax: Tensor, label: Tensor, p: Tensor) -> Tensor:
+def _logit_gradient(
+    g: Tensor, g_softmax: Tensor, label: Tensor, terms: Tensor, factor: Tensor = 1.0
+) -> Tensor:
+    """The softmax p is terms * factor."""
     return total(
-        None if g is None else wide(as_rows(g, p, LAST)) * _errors(label, p),
-        None if g_softmax is None else softmax_gradient(g_softmax, p, LAST),
+        None if g is None else _loss_gradient(wide(as_rows(g, terms, LAST)), label, terms, factor),
+        None if g_softmax is None else softmax_gradient(g_softmax, terms * factor, LAST),
     )
 
 
@@ -175,7 +178,7 @@ register_derivative(
     {
         "x": [
             lambda g, g_softmax, x, label: _logit_gradient(
-                g, g_softmax, label, probabilities(x, LAST)
+                g, g_softmax, label, *weights_of(x, LAST)
             ),
             lambda g, g_softmax, label, softmax: _logit_gradient(
                 g, g_softmax, label, wide(softmax)
@@ -219,10 +222,19 @@ def sigmoid_binary_crossentropy(x: Tensor, label: Tensor) -> tuple[Tensor, Tenso
 
 
 def _from_logits(g: Tensor, g_sigmoid: Tensor, x: Tensor, label: Tensor) -> Tensor:
-    x, label = wide(x), wide(label)
-    lesser = ops.sigmoid(ops.where(x > 0, -x, x))
+    narrow = is_narrow(x, label if label.spec.dtype in FLOATS else None)
+    x, label = working(x, narrow), wide(label)
+    lesser = _lesser_sigmoid(ops.where(x > 0, -x, x), narrow)
     error = ops.where(x > 0, (1 - label) - lesser, lesser - label)
     return _binary_gradient(g, g_sigmoid, error, lesser)
+
+
+def _lesser_sigmoid(x: Tensor, narrow: bool) -> Tensor:
+    """sigmoid(x) as float64, where x <= 0. Two float32 factors keep it from underflowing."""
+    if not narrow:
+        return ops.sigmoid(x)
+    root = ops.ewexp(x * 0.5)
+    return wide(root) * wide(root / (1 + root * root))
 
 
 def _from_sigmoid(g: Tensor, g_sigmoid: Tensor, label: Tensor, sigmoid: Tensor) -> Tensor:

@@ -156,19 +156,31 @@ def norm_gradients(
     axes: Axes,
     epsilon: Any,
     center: bool = True,
+    pooled: tuple[int, ...] = (),
 ) -> tuple[Tensor, Tensor]:
-    """From the gradients of y, mean and inv_std: that of x, and the terms of that of `scale`."""
+    """From the gradients of y, mean and inv_std: that of x, and the terms of that of `scale`.
+
+    `pooled` has axes of a row along which `scale` stays the same. The terms are summed over those.
+    """
     g, g_mean, g_inv_std = (None if seed is None else wide(seed) for seed in seeds)
-    values, _, _, inv_std = standardized(x, axes, epsilon, is_narrow(x), center)
+    values, mean, _, inv_std = standardized(x, axes, epsilon, is_narrow(x), center)
+    count, unit = row_length(x, axes), 1.0
+    if is_narrow(x, seeds[0], scale):
+        # Nothing can overflow, so the sums need not wait for the variance.
+        values, unit = wide(x) - mean if center else wide(x), inv_std
     weighted = affine(g, scale, None)
-    along = row_mean(weighted * values, axes)
+    moments, plain_terms, along_terms = g * values, weighted, weighted * values
+    if pooled:
+        moments = row_sum(moments, pooled)
+        plain_terms, along_terms = (affine(t, scale, None) for t in (row_sum(g, pooled), moments))
+    along = row_sum(along_terms, axes) / count * unit
     if g_inv_std is not None:
-        along = along + g_inv_std * inv_std / row_length(x, axes)
-    centered = weighted - row_mean(weighted, axes) if center else weighted
-    dx = (centered - values * along) * inv_std
+        along = along + g_inv_std * inv_std / count
+    centered = weighted - row_sum(plain_terms, axes) / count if center else weighted
+    dx = (centered - values * (along * unit)) * inv_std
     if g_mean is not None:
-        dx = dx + g_mean / row_length(x, axes)
-    return dx, None if scale is None else g * values
+        dx = dx + g_mean / count
+    return dx, None if scale is None else moments * unit
 
 
 def _norm_specs(

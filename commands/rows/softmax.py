@@ -35,10 +35,8 @@ _LARGEST_EXPONENT = 87  # of a float32 exponential, before a fraction is added
 _ALL_CLOSE_FROM = 256
 
 
-def _exponentials(x: Tensor, top: Tensor, narrow: bool) -> Tensor:
-    """exp(x - top) times a factor for each row, as float64. `top` is the row's maximum."""
-    if narrow:
-        return ops.ewexp(x - top)
+def _exponentials(x: Tensor, top: Tensor) -> Tensor:
+    """exp(x - top) times a factor for each row, in float64. `top` is the row's maximum."""
     # exp magnifies the rounding error of the difference, so that is found and put back.
     shift = top - HEADROOM
     difference = x - shift
@@ -48,25 +46,58 @@ def _exponentials(x: Tensor, top: Tensor, narrow: bool) -> Tensor:
     return ops.where(difference > _UNDERFLOW, rough + rough * error, rough)
 
 
+def _exact_shift(top: Tensor) -> Tensor:
+    """What to subtract from a float32 row with this maximum, so that float32's exp is accurate.
+
+    A whole shift that only moves x towards zero is subtracted exactly, and so is the maximum itself
+    from all that are close to a large one.
+    """
+    whole = ops.floor(top)
+    kept = ops.minimum(ops.maximum(whole, 0), _LARGEST_EXPONENT)
+    return ops.where(top > _ALL_CLOSE_FROM, top, whole - kept)
+
+
+def _roots(x: Tensor, shift: Tensor) -> Tensor:
+    """The square roots of exp(x - shift). They are not subnormal where a result needs them."""
+    return ops.ewexp((x - shift) * 0.5)
+
+
+def _squared(root: Tensor) -> Tensor:
+    return wide(root) * wide(root)
+
+
 def log_normalizer(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
     """Each row's maximum, and the log of the sum of exp(x - maximum), as float64.
 
     The maximum's own term is left out of the sum, so that the log keeps its digits near zero.
     """
     narrow = is_narrow(x)
-    top = wide(row_max(x if narrow else wide(x), axes))
-    terms, unit = _exponentials(wide(x), top, narrow), _exponentials(top, top, narrow)
-    others = accurate_sum(ops.where(ops.equal(wide(x), top), 0, terms), axes, narrow) / unit
-    ties = ops.round(row_sum(terms, axes) / unit - others) - 1
-    return top, ops.log1p(others + ties)
+    x = ops.cast(x, dtype="float32") if narrow else wide(x)
+    top = row_max(x, axes)
+    is_top = ops.equal(x, top)
+    if narrow:
+        shift = _exact_shift(top)
+        terms = _squared(ops.where(is_top, 0, _roots(x, shift)))
+        unit = ops.ewexp(wide(top) - wide(shift))
+    else:
+        terms, unit = ops.where(is_top, 0, _exponentials(x, top)), _exponentials(top, top)
+    ties = row_sum(ops.cast(is_top, dtype="float32"), axes) - 1
+    return wide(top), ops.log1p(accurate_sum(terms, axes, narrow) / unit + ties)
+
+
+def weights_of(x: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
+    """The softmax for gradients, as float64 terms and a factor for each row."""
+    if not is_narrow(x):
+        return ops.softmax(wide(x), axis=axes), 1.0
+    x = ops.cast(x, dtype="float32")
+    terms = _squared(_roots(x, _exact_shift(row_max(x, axes))))
+    return terms, 1 / row_sum(terms, axes)
 
 
 def probabilities(x: Tensor, axes: Axes) -> Tensor:
-    """The softmax as float64, for gradients. It can be differentiated again."""
-    if not is_narrow(x):
-        return ops.softmax(wide(x), axis=axes)
-    terms = ops.ewexp(wide(x) - wide(row_max(x, axes)))
-    return terms * (1 / row_sum(terms, axes))
+    """The softmax as float64. It can be differentiated again."""
+    terms, factor = weights_of(x, axes)
+    return terms * factor
 
 
 def less_shares(weights: Tensor, p: Tensor, axes: Axes) -> Tensor:
@@ -140,15 +171,10 @@ def softmax(x: Tensor, *, axis: Any) -> Tensor:
     """y = exp(x) / sum(exp(x)) along `axis`, which may also be several axes."""
     axes = _listed(axis)
     if not is_narrow(x):
-        terms = _exponentials(wide(x), row_max(wide(x), axes), narrow=False)
+        terms = _exponentials(wide(x), row_max(wide(x), axes))
         return terms / accurate_sum(terms, axes, narrow=False)
-    # A whole shift that only moves x towards zero is subtracted exactly, and so is the maximum
-    # itself from all that are close to a large one. So float32's exp is accurate enough here.
     x = ops.cast(x, dtype="float32")
-    top = row_max(x, axes)
-    whole = ops.floor(top)
-    kept = ops.minimum(ops.maximum(whole, 0), _LARGEST_EXPONENT)
-    terms = ops.ewexp(x - ops.where(top > _ALL_CLOSE_FROM, top, whole - kept))
+    terms = ops.ewexp(x - _exact_shift(row_max(x, axes)))
     return wide(terms) * (1 / row_sum(terms, axes))
 
 
@@ -190,9 +216,14 @@ def logsumexp(x: Tensor, *, axes: Axes, keepdims: bool) -> Tensor:
     return as_rows(ops.where(ops.isinf(top), top, top + rest), x, axes, keepdims)
 
 
+def _logsumexp_gradient(g: Tensor, x: Tensor, axes: Axes) -> Tensor:
+    terms, factor = weights_of(x, axes)
+    return terms * (wide(as_rows(g, x, axes)) * factor)
+
+
 register_derivative(
     logsumexp,
-    lambda g, x, axes: wide(as_rows(g, x, axes)) * probabilities(x, axes),
+    _logsumexp_gradient,
     tensor_auto=row_gradients(logsumexp),
     doc="dx = g * softmax(x).",
 )

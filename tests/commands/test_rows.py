@@ -329,3 +329,13 @@ def test_named_dimensions():
     program = graph.compile(dx=dx, ddx=graph.gradients(nnc.reduce_norm2(dx), x))
     for value in (X, X[:1, :, :2]):
         assert_same_bits(program(x=value)["dx"], nnc.grad(network)(value))
+
+
+def test_a_huge_gradient_keeps_a_share_that_float32_cannot_hold():
+    g, x, share = f32(1e38), f32([0, -170]), float(f32(1e38)) * np.exp(-170.0)
+    for name, inputs, expected in [
+        ("logsumexp", [g, x], [g, share]),
+        ("softmax_crossentropy", [g, None, x, 0], [-share, share]),
+        ("sigmoid_binary_crossentropy", [g, None, x, f32([0, 0])], [g / 2, share]),
+    ]:
+        np.testing.assert_allclose(nnc.execute(f"{name}_backward", inputs, 1)[0], expected, 5e-7)
