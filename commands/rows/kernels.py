@@ -13,13 +13,17 @@ from ...runtime.tensors import Array
 def _one_hot(_: Target) -> Callable[..., None]:
     def kernel(inputs: tuple[Array], outputs: tuple[Array], classes: int) -> None:
         (label,), (y,) = inputs, outputs
-        for extreme in (int(label.min()), int(label.max())) if label.size else ():
-            if not 0 <= extreme < classes:
-                raise IndexRangeError(
-                    f"input label holds {extreme}, but the classes are 0 to {classes - 1}"
-                )
-        y[...] = False
-        y[(*np.indices(label.shape, sparse=True), label)] = True
+        if not label.size:
+            return
+        places = label.astype(np.int64).ravel()
+        # Without a sign, a negative label is a huge one.
+        worst = places.view(np.uint64).argmax()
+        if not 0 <= places[worst] < classes:
+            raise IndexRangeError(
+                f"input label holds {label.flat[worst]}, but the classes are 0 to {classes - 1}"
+            )
+        y.fill(False)
+        y.put(places + np.arange(0, y.size, classes), True)
 
     return kernel
 

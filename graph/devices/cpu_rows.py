@@ -18,6 +18,7 @@ from ...runtime.runners import Runner
 from ...runtime.tensors import NUMPY_DTYPES, Array
 from ..nodes import Computation, Node, Value
 from ..operations import Fused, Rows, View, sizes_of
+from ..passes.prune import needed_nodes
 
 _LONGEST_ROW = 1 << 16
 """A few such rows still fit the L2 cache."""
@@ -46,11 +47,13 @@ def row_runner(
     assert isinstance(operation, Rows)
     places: dict[Value, Buffer | int] = {value: slot for slot, value in enumerate(node.inputs)}
     output_slots = {value: slot for slot, value in enumerate(node.outputs)}
-    read = {value for member in operation.members for value in member.inputs}
+    # A reshape that only later nodes read needs no buffer.
+    members, _ = needed_nodes(operation.members, node.outputs)
+    read = {value for member in members for value in member.inputs}
     buffers: dict[Value, int] = {}
     row_bytes: list[int] = []
     phases = []
-    for member in operation.members:
+    for member in members:
         if isinstance(member.operation, View):
             (value,) = member.outputs
             buffers[value] = buffers[member.inputs[0]]
