@@ -2,9 +2,6 @@
 
 from .passes cimport MAX_RANK, Code, Operand, Workspace, copy_box
 
-cdef enum:
-    MOST_OUTPUTS_COMPARED = 16
-
 
 cdef inline char* spare_register(Code* code, Workspace* space) noexcept nogil:
     """The buffer after the last register's, where the pass has made room for one."""
@@ -12,10 +9,8 @@ cdef inline char* spare_register(Code* code, Workspace* space) noexcept nogil:
 
 
 cdef inline bint lies_on_an_output(Code* code, Operand* operands, int port) noexcept nogil:
-    """Whether an input may be overwritten, so that its tiles must be copied before the steps."""
+    """Whether an input is overwritten, so that its tiles must be copied before the steps."""
     cdef int output
-    if code.outputs > MOST_OUTPUTS_COMPARED:
-        return True  # a copy of each block is cheaper than comparing every pair
     for output in range(code.inputs, code.inputs + code.outputs):
         if operands[output].data == operands[port].data:
             return True

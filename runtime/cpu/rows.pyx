@@ -13,9 +13,10 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport labs
 from libc.string cimport memcpy
 
+from .gathering cimport copy_tile, lies_on_an_output, spare_register
 from .loops cimport Block, Moves, Plane
 from .passes cimport (
-    MAX_RANK, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce, copy_box, keep_axes,
+    MAX_RANK, Code, Operand, Pass, Scratch, Workspace, ceil_divide, coalesce, keep_axes,
     lay_out_workspace, operands_size, release, reserve, run_steps, whole_lines, workspace_head,
 )
 from .primitives cimport CACHE_LINE, prefetch
@@ -394,16 +395,8 @@ cdef void choose_access(Tiling* phase, bint aliased) noexcept nogil:
                 operand.direct &= operand.strides[axis] == dense
                 operand.uniform &= operand.strides[axis] == 0
             dense *= phase.tile[axis]
-        if aliased and port < code.inputs and is_overwritten(phase, port):
+        if aliased and port < code.inputs and lies_on_an_output(code, phase.operands, port):
             operand.direct = operand.uniform = False
-
-
-cdef bint is_overwritten(Tiling* phase, int source) noexcept nogil:
-    cdef int port
-    for port in range(phase.code.inputs, phase.code.inputs + phase.code.outputs):
-        if phase.operands[port].data == phase.operands[source].data:
-            return True
-    return False
 
 
 cdef void find_streams(Job* job, Tiling* phase) noexcept nogil:
@@ -439,12 +432,8 @@ cdef Py_ssize_t workspace_size(Tiling* phase) noexcept nogil:
     )
 
 
-cdef inline char* spare(Tiling* phase, Workspace* space) noexcept nogil:
-    return space.buffers + phase.code.registers * space.buffer_size
-
-
 cdef inline char* totals_of(Tiling* phase, Workspace* space, int output) noexcept nogil:
-    return spare(phase, space) + space.buffer_size + output * phase.totals_size
+    return spare_register(phase.code, space) + space.buffer_size + output * phase.totals_size
 
 
 cdef void run_task(void* argument, Py_ssize_t task, int worker) noexcept nogil:
@@ -523,21 +512,6 @@ cdef inline char* corner_of(Tiling* phase, int port, Cursor* at, int axes) noexc
     return at.memory + (place.buffer + offset - at.first_row * place.row_bytes)
 
 
-cdef void exchange(Tiling* phase, int port, Cursor* at, char* data, char* block) noexcept nogil:
-    """Gather an input's tile into a block, or scatter a block to an output's tile."""
-    cdef Py_ssize_t dense[MAX_RANK + 2]
-    cdef Py_ssize_t* strides = phase.operands[port].strides
-    cdef int itemsize = phase.code.ports[port].itemsize, axis
-    cdef Py_ssize_t size = itemsize
-    for axis in range(phase.rank - 1, -1, -1):
-        dense[axis] = size
-        size *= at.extents[axis]
-    if port < phase.code.inputs:
-        copy_box(phase.code.moves, itemsize, phase.rank, at.extents, block, dense, data, strides)
-    else:
-        copy_box(phase.code.moves, itemsize, phase.rank, at.extents, data, strides, block, dense)
-
-
 cdef inline void run_tile(
     Tiling* phase, Workspace* space, Cursor* at, Py_ssize_t length
 ) noexcept nogil:
@@ -550,7 +524,7 @@ cdef inline void run_tile(
         if operand.direct or operand.uniform:
             space.registers[port] = data
         elif space.gathered_from[port] != data:
-            exchange(phase, port, at, data, space.registers[port])
+            copy_tile(code, operand, port, phase.rank, at.extents, data, space.registers[port])
             if operand.swapped:
                 code.moves.swap_bytes(space.registers[port], length, code.ports[port].itemsize)
             # A broadcast tile is often needed again, and a shorter one is a whole one's start.
@@ -598,10 +572,10 @@ cdef void write_tile(
         moves.copy_bytes(data, block, length * itemsize)
         return
     if phase.operands[port].swapped:  # the block may be an input's memory, or another output's
-        moves.copy_bytes(spare(phase, space), block, length * itemsize)
-        block = spare(phase, space)
+        moves.copy_bytes(spare_register(phase.code, space), block, length * itemsize)
+        block = spare_register(phase.code, space)
         moves.swap_bytes(block, length, itemsize)
-    exchange(phase, port, at, data, block)
+    copy_tile(phase.code, phase.operands + port, port, phase.rank, at.extents, data, block)
 
 
 cdef void reduce_tile(
@@ -618,7 +592,7 @@ cdef void reduce_tile(
         ending, totals = phase.endings + output, totals_of(phase, space, output)
         terms = space.registers[phase.code.ports[phase.code.inputs + output].source_register]
         if phase.width < LANES:
-            reduce_short_rows(phase, ending, totals, terms, rows, spare(phase, space))
+            reduce_short_rows(phase, ending, totals, terms, rows, spare_register(phase.code, space))
         elif whole_rows and phase.width <= LONGEST_ROW:
             ending.terms.reduce_rows(&ending.terms, totals, terms, rows, phase.width)
         else:

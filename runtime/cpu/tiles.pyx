@@ -32,6 +32,7 @@ cdef enum:
     REPEATED_TILE = 1024            # a tile of equal rows is computed once, then only copied
     CROSSING_TILE = 16384
     GATHER_COST = 12                # the work of copying one element to or from a block
+    MANY_OUTPUTS = 16               # past this, copying each input is cheaper than comparing
     SMALL_PORTS = 128
     STREAM_FROM_BYTES = 96 << 20    # outputs that no cache will hold are written past it
 
@@ -338,7 +339,9 @@ cdef int choose_access(Job* job, Py_ssize_t elements, bint aliased) noexcept nog
                 operand.uniform &= operand.strides[axis] == 0
             whole_so_far &= job.tile[axis] == job.shape[axis]
             dense *= job.tile[axis]
-        if aliased and index < code.inputs and lies_on_an_output(code, job.operands, index):
+        if aliased and index < code.inputs and (
+            code.outputs > MANY_OUTPUTS or lies_on_an_output(code, job.operands, index)
+        ):
             operand.direct = operand.uniform = False
         if operand.direct:
             written += port.itemsize if index >= code.inputs else 0
