@@ -48,7 +48,7 @@ def no_values(wanted: str) -> Error:
     return refusal(
         f"{_package_of(called)}'s {called.f_code.co_name} computes at once, and a symbol has no "
         "values. Write this step with NumPy's functions or nnc's commands (see `nnc list`), "
-        "and give tables as arrays, with .to_numpy()",
+        "join a list of symbols with np.stack, and give tables as arrays, with .to_numpy()",
         NoValuesError,
     )
 

@@ -46,8 +46,10 @@ X = np.arange(1.0, 7).reshape(2, 3)
     ],
 )
 def test_the_error_names_the_line_and_the_remedy(function, remedy):
-    with pytest.raises(nnc.Error, match=remedy) as caught:
+    with pytest.raises(nnc.Error) as caught:
         nnc.jit(function)(X)
+    # The quoted line of this table holds the remedy too, so it does not count.
+    assert remedy in str(caught.value).partition("\n  at ")[0]
     assert f"{__file__}:{function.__code__.co_firstlineno}: (lambda x:" in str(caught.value)
 
 
