@@ -123,7 +123,9 @@ def _number_converters(call: Call, kernel: Kernel) -> dict[int, NumberConverter]
 def _results(call: Call, given: Sequence[Any] | None) -> Sequence[Result | int | None]:
     """For each output slot, what to allocate, or its position among the given arrays."""
     if given is None:
-        return [spec and Result(spec.shape, NUMPY_DTYPES[spec.dtype]) for spec in call.outputs]
+        return [
+            Result(spec.shape, NUMPY_DTYPES[spec.dtype]) if spec else None for spec in call.outputs
+        ]
     return call.command.outputs.spread(range(len(given)), call.arity)
 
 
