@@ -10,7 +10,7 @@ from onnx import AttributeProto, helper
 
 from ...graph.constants import exact_key
 from ...graph.symbols import Symbol
-from ...registry.catalog import BUILTIN, DEFAULT, FIRST_COMMANDS, Registry
+from ...registry.catalog import BUILTIN, DEFAULT, FIRST_COMMANDS, Registry, builtin
 from ...registry.command import Command
 from ...registry.dimensions import Symbolic, parse_dimension, text_of
 from ...registry.dtypes import FLOATS, INTEGERS
@@ -78,7 +78,7 @@ def upgraded(
     """The operands and parameters that give a node of version 1 the result that it had then."""
     specs = [operand if operand is None else _spec(operand) for operand in operands]
     first = specs[0] if specs else None
-    if command is BUILTIN.get("reduce_sum") and first and first.dtype in INTEGERS:
+    if command is builtin("reduce_sum") and first and first.dtype in INTEGERS:
         params = {**params, "dtype": first.dtype}  # a sum of integers kept their type
     if not any(spec and spec.weak for spec in specs):
         return list(operands), params

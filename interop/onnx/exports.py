@@ -10,7 +10,7 @@ from onnx import helper
 from ...commands.axes import Axes
 from ...commands.movement.padding import margins
 from ...commands.products.windows import per_axis, windows_over
-from ...registry.catalog import BUILTIN, ops
+from ...registry.catalog import BUILTIN, builtin, ops
 from ...registry.command import Command
 from ...registry.dimensions import MAX_DIMENSION, maximum
 from ...registry.dtypes import FLOATS, HALVES
@@ -187,7 +187,7 @@ def _scatter(
 
 def _is_a_column(indices: Operand) -> bool:
     """Whether these are the indices of a ScatterND that was loaded, less their last axis."""
-    reshapes = indices.maker and indices.maker.command is BUILTIN.get("reshape")
+    reshapes = indices.maker and indices.maker.command is builtin("reshape")
     return bool(reshapes and indices.source and indices.source.shape == (*indices.shape, 1))
 
 

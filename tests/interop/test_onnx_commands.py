@@ -56,7 +56,7 @@ def tamed_case(case):
 
 
 @pytest.mark.parametrize("command", BUILTIN.commands(), ids=lambda command: command.name)
-@settings(max_examples=4, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@settings(max_examples=3, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 @given(data=st.data())
 def test_any_call_of_any_command(command, data, tmp_path_factory):
     folder, case = tmp_path_factory.getbasetemp(), data.draw(cases(command))

@@ -8,7 +8,7 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
-from fresh_process import run_python
+from fresh_process import run_nnc, run_python
 from onnx_models import in_onnx_runtime, loaded, model, node, operators, parsed, saved, tensor
 from sample_tensors import assert_same_bits
 
@@ -294,6 +294,16 @@ def test_a_call_may_replace_weights_by_arrays_or_symbols(tmp_path):
     for wrong, error in [({"w": X[0]}, nnc.ShapeError), ({"k": [0]}, nnc.ArgumentError)]:
         with pytest.raises(error):
             program(x=X, **wrong)
+
+
+def test_the_command_line_sums_up_a_model(tmp_path):
+    loaded(tmp_path, model([node("Mul", "xw", "p"), node("Mul", "pp", "y")], w=X))
+    assert run_nnc("show", tmp_path / "model.onnx").stdout.splitlines() == [
+        "input      x: float32[2,3]",
+        "output     y: float32[2,3]",
+        "weights    1 tensors, 6 elements, 24 bytes",
+        "operators  2 Mul",
+    ]
 
 
 def test_a_loaded_file_is_never_rewritten(tmp_path):

@@ -93,7 +93,6 @@ def _element_offsets(x: Symbol, indices: Symbol, axis: int) -> Symbol:
 def _offsets(x: Symbol, coordinates: Sequence[Symbol]) -> Symbol:
     """Positions in the flattened first axes of `x`. Looking each one up checks its own range."""
     sizes = x.shape[: len(coordinates)]
-    require_sizes(*sizes[1:])
     terms = [
         ops.index_select(positions(x.graph, size) * math.prod(sizes[i + 1 :]), index, axis=0)
         for i, (size, index) in enumerate(zip(sizes, coordinates, strict=True))

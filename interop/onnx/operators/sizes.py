@@ -52,7 +52,7 @@ def _each(function: Callable[[Any, Any], Any]) -> Callable[[Array, Array], Any]:
 
 def _slice(x: Array, starts: Array, ends: Array, axes: Any = (0,), steps: Any = (1,)) -> Array:
     (start,), (end,), (axis,), (step,) = starts, ends, axes, steps
-    if axis not in (0, -1) or start < -len(x):
+    if axis not in (0, -1) or (step < 0 and start < -len(x)):
         raise _UndecidedError
     return x[start:end:step]
 
