@@ -115,7 +115,7 @@ def audits(names: Sequence[str], samples: int) -> None:
 
 @main.command()
 @click.argument("names", nargs=-1)
-@click.option("--samples", default=1 << 18)
+@click.option("--samples", default=1 << 16)
 def peers(names: Sequence[str], samples: int) -> None:
     """The functions that round, beside PyTorch's and JAX's own."""
     targets: list[Any] = ["nnc", *(partial(run_own_function, library) for library in MODULES)]
@@ -145,7 +145,7 @@ def peers(names: Sequence[str], samples: int) -> None:
 
 
 @main.command()
-@click.option("--samples", default=1 << 20)
+@click.option("--samples", default=1 << 18)
 def arithmetic(samples: int) -> None:
     """Quotients, products and square roots, beside NumPy, PyTorch and JAX."""
     names = list(LIBRARIES.values())

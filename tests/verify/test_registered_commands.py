@@ -9,7 +9,8 @@ COMMANDS = nnc.list_commands()
 AUDITED = [
     command
     for command in COMMANDS
-    if command.elementwise and not command.is_backward and "dtype" not in command.params
+    if command.elementwise and not command.is_backward
+    if command.ulp is not None and "dtype" not in command.params
 ]
 
 

@@ -184,7 +184,7 @@ class _Differences:
         return slopes.mean(axis=0), np.ptp(slopes, axis=0), noise, flat
 
     def _reached(self, moving: Array) -> list[Array]:
-        """The outputs that depend on some elements, though rounding may hide a small step from them.
+        """The outputs that depend on some elements, even if they absorb a small step.
 
         The others add no noise, however large they are.
         """
