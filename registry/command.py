@@ -4,9 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from types import NoneType
 from typing import Any, Protocol
 
-import attrs
-
-from .cache import BoundedCache
 from .calls import Call, Outputs, resolve
 from .declaration import Declaration
 from .errors import Error
@@ -15,7 +12,6 @@ from .inference import ALIKE_FOR_ANY_SHAPE
 from .patterns import pattern_of
 from .specs import TensorSpec
 
-_CALLS_KEPT = 512
 _WIDEST_CALL_KEPT = 64
 
 
@@ -32,19 +28,11 @@ class Home(Protocol):
         """Have `declare` add a command when it is first asked for."""
 
 
-@attrs.frozen(eq=False, repr=False, kw_only=True)
 class Command(Declaration):
     """A declaration in a registry: it checks calls, runs them, and knows its partner."""
 
+    __slots__ = ()
     registry: Home
-    _calls: BoundedCache[object, Call] = attrs.field(
-        factory=lambda: BoundedCache(_CALLS_KEPT), init=False
-    )
-    _models: BoundedCache[object, list[int | None]] = attrs.field(
-        factory=lambda: BoundedCache(_CALLS_KEPT), init=False
-    )
-    """For a pattern of inputs, the one whose spec each output has."""
-    _function: list[Any] = attrs.field(factory=list, init=False)
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Call the command's function. A backward command takes its slots, and returns a tuple."""
@@ -79,24 +67,26 @@ class Command(Declaration):
         """The spec of each output slot, None where it is absent. Arguments are as in `execute`."""
         alike = self.infer in ALIKE_FOR_ANY_SHAPE and not params
         pattern = pattern_of(inputs, outputs) if alike else None
-        if (models := self._models.get(pattern)) is not None:
+        # A model is the input whose spec an output has, at any size.
+        if (models := self._decided.get(pattern)) is not None:
             return tuple([None if slot is None else inputs[slot] for slot in models])
         specs = self.resolve(inputs, outputs, params).outputs
         if pattern and all(spec in inputs for spec in specs if spec):
-            self._models.keep(pattern, [inputs.index(spec) if spec else None for spec in specs])
+            self._decided.keep(pattern, [inputs.index(spec) if spec else None for spec in specs])
         return specs
 
     def resolve(self, inputs: Sequence[Any], outputs: Outputs, params: Mapping[str, Any]) -> Call:
         """Check a call's masks, parameters, shapes and types, and infer its outputs."""
         key = None if params else _call_key(inputs, outputs)
-        if (call := self._calls.get(key)) is not None:
+        call: Call | None = self._decided.get(key)
+        if call is not None:
             return call
         try:
             call = resolve(self, inputs, outputs, params)
         except Error as error:
             raise self.blame(error) from None
         if key and not (self.body and self.runs_by_body):  # what a body closes over may change
-            self._calls.keep(key, call)
+            self._decided.keep(key, call)
         return call
 
     def gradient_mask(self, arity: int = 0) -> int:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from .backends import BODY_KERNEL, Backend, choose_backend
+from .cache import BoundedCache
 from .errors import ArgumentError, Error
 from .flags import Flags
 from .inference import TensorAuto
@@ -37,8 +38,10 @@ Body = Callable[..., Sequence[Any]]
 View = Callable[..., Any]
 """`(array, **params) -> array`: the result as a view of input 0, or None if it needs a copy."""
 
+_DECISIONS_KEPT = 512
 
-@attrs.frozen(eq=False, repr=False, init=False, kw_only=True)
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
 class Declaration:
     """The fields of a `Command`, which `register_command` describes."""
 
@@ -76,7 +79,12 @@ class Declaration:
     origin: Place
     declared_as: tuple[str, str]
     """The module and name of the decorated function, by which the record pickles."""
+    registry: Any
     backends_by_name: dict[str, Backend] = attrs.field(factory=dict, init=False)
+    _decided: BoundedCache[object, Any] = attrs.field(
+        factory=lambda: BoundedCache(_DECISIONS_KEPT), init=False
+    )
+    _function: list[Any] = attrs.field(factory=list, init=False)
 
     def __repr__(self) -> str:
         return f"<Command {self.name}({self.inputs}) -> {self.outputs}>"

@@ -1,7 +1,6 @@
 """The decorators that declare commands and backends."""
 
 import inspect
-import re
 from collections.abc import Callable, Iterable, Mapping
 from keyword import iskeyword
 from types import MappingProxyType
@@ -243,7 +242,8 @@ def _default_tensor_auto(is_backward: bool, elementwise: bool) -> TensorAuto:
 
 
 def _check_declaration(command: Command) -> None:
-    if not re.fullmatch(r"[a-z]\w*", command.stem, re.ASCII):
+    stem = command.stem
+    if not (stem.isascii() and stem.isidentifier() and stem[0].islower()):
         raise RegistrationError("a name is a letter, then letters, digits and underscores")
     named_inputs = [
         command.no_gradient,

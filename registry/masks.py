@@ -9,7 +9,9 @@ from .errors import ArgumentError, LimitError, MaskError
 MAX_SLOTS = 65_536
 
 _DIGITS = bytes.maketrans(b"\0\1", b"01")
-_BITS_OF_BYTES = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
+_BITS_OF_BYTES: list[list[int]] = [[]]
+for _bit in range(8):
+    _BITS_OF_BYTES += [[*lower, _bit] for lower in _BITS_OF_BYTES]
 
 
 def run(length: int) -> int:

@@ -17,7 +17,7 @@ def pattern_of(inputs: Any, outputs: Any) -> tuple[Any, ...] | None:
         return None
     if len(inputs) > _MOST_SLOTS or not (outputs is None or type(outputs) is int):
         return None
-    key: list[Any] = [outputs]
+    key: list[Any] = ["pattern", outputs]
     sizes: list[Any] = []
     for spec in inputs:
         if spec is None:

@@ -1,6 +1,5 @@
 """A command's numbered, named slots."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, TypeVar
@@ -39,7 +38,8 @@ class Slots:
             raise RegistrationError(f"slots are names such as 'a b', not {type(text).__name__}")
         declared = tuple(words(text))
         for word in declared:
-            if not re.fullmatch(r"[A-Za-z_]\w*[?*]?", word, re.ASCII):
+            name = word[:-1] if word.endswith(("?", "*")) else word
+            if not (name.isascii() and name.isidentifier()):
                 raise RegistrationError(f"{word!r} is no slot: write name, name? or name*")
         stems = [word.rstrip("?*") for word in declared]
         groups = {word[:-1] for word in declared if "*" in word}

@@ -76,6 +76,10 @@ class LiveMasks:
         masks = {}
         if masked and (node.command.selects or any(seed.live for seed in seeds)):
             ones = [seed.value and self._as_weights(seed.live, seed.value) for seed in seeds]
+            if not node.command.elementwise:  # in float16, one share of many would round to 0
+                ones = list(self._past_float16(ones))
+                inputs, outputs = self._past_float16(node.inputs), self._past_float16(node.outputs)
+                node = node._replace(inputs=inputs, outputs=outputs)
             weights = self.jacobians.pull_back(node, ones, masked)
             masks = dict(zip(masked, map(self._nonzero, weights), strict=True))
         return [Term(g, masks.get(slot, ABSENT)) for slot, g in zip(wanted, found, strict=True)]
@@ -151,6 +155,14 @@ class LiveMasks:
         if not live:
             return filled(self.graph, 1, like)
         return self._call("cast", live, dtype=self.graph.specs[like].dtype)
+
+    def _past_float16(self, values: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(
+            self._call("cast", value, dtype="float32")
+            if value and self.graph.specs[value].dtype == "float16"
+            else value
+            for value in values
+        )
 
     def _nonzero(self, weights: Value) -> Value:
         return self._call("not_equal", weights, self.graph.number(0))

@@ -193,7 +193,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc, unused-ignore]
             state = {field.name: getattr(obj, field.name) for field in attrs.fields(Command)}
             for field in attrs.fields(Command):
                 if field.name.startswith("_"):  # a cache
-                    state[field.name] = field.default.factory()  # type: ignore[union-attr]
+                    state[field.name] = field.default.factory()
             return object.__new__, (Command,), state
         if isinstance(obj, Registry):
             return (_builtin_registry if obj is BUILTIN else Registry), ()

@@ -105,3 +105,13 @@ def test_a_stopped_gradient_is_exactly_zero_and_needs_no_backward():
 )
 def test_no_mask_is_made_where_none_can_matter(function):
     assert not {"where_forward", "not_equal_forward"} & commands_for(function)
+
+
+def test_a_share_too_small_for_float16_is_still_live():
+    def rectified_mean(x):
+        mean = nnc.reduce_mean(nnc.sqrt(x))
+        return nnc.where(mean > 0, mean, 0) * 1024.0
+
+    count = 2**25 + 2**20
+    gradient = nnc.grad(rectified_mean)(np.broadcast_to(np.float16(4), count))
+    assert gradient[0] == pytest.approx(1024 / count / 4, rel=0.01)
