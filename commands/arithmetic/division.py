@@ -65,10 +65,11 @@ def remainder(a: Scalar, b: Scalar) -> Scalar:
 @formula
 def _divisor_gradient(g: Scalar, a: Scalar, b: Scalar) -> Scalar:
     whole = _divide_floats(a, b)[0]
-    if assume(abs(whole) < 2.0**60):
+    large = 2.0 ** (format_of(a).fraction_bits + 3)
+    if assume(abs(whole) < large):
         return -g * whole
-    # Rounding down changes so large a quotient by nothing, and it may have overflowed.
-    is_large = is_finite(a) & (abs(whole) >= 2.0**60)
+    # Rounding down changes so large a quotient by less than a rounding, and it may have overflowed.
+    is_large = is_finite(a) & (abs(whole) >= large)
     return where(is_large, divisor_gradient(g, a, b, b.like(1)), -g * whole)
 
 

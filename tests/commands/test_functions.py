@@ -200,3 +200,8 @@ def test_ccvs_gradients_from_y_alone_agree_with_those_from_x():
         np.testing.assert_allclose(from_y, from_x, rtol=1e-13)
     assert nnc.plan_backward("tanh").reads == 0b011
     assert nnc.plan_backward("relu").reads == 0b101
+
+
+def test_a_remainders_gradient_reaches_the_greatest_float():
+    _, db = gradient("remainder", -6.0351455e21, 1.5718969e11, g=8.862897e27)
+    assert db == np.finfo("float32").max
