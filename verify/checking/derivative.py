@@ -106,7 +106,7 @@ class _Step(NamedTuple):
 
     @property
     def radius(self) -> Array:
-        return _SPREADS * self.spread + self.rounding
+        return np.asarray(_SPREADS * self.spread + self.rounding)
 
     def allows(self, slope: Array) -> Array:
         return np.asarray(abs(slope - self.slope) <= self.radius)
