@@ -22,6 +22,8 @@ from .listing import Listing
 
 _WORK_WORTH_COMPILING = 5e9
 """About 0.1 s, as threads.pxd counts work. Importing llvmlite and compiling take as long."""
+_FUNCTION = 5
+"""The cost of exp, the cheapest loop that is no plain arithmetic."""
 _LONG_FORMULA = 12
 """From this cost, even a loop by itself gains, as several vectors overlap their latencies."""
 _MOST_STEPS = 400
@@ -80,8 +82,16 @@ def work_before_compiling(listing: Listing, sums: bool = False) -> float:
         return float("inf")
     if target.compiles or setting() == "always":
         return 0
-    gains = sums or steps > 1 or listing.steps[0].loop.cost >= _LONG_FORMULA
+    gains = sums or _gains_as_one_loop([step.loop.cost for step in listing.steps])
     return _WORK_WORTH_COMPILING if gains and setting() == "auto" else float("inf")
+
+
+def _gains_as_one_loop(costs: list[int]) -> bool:
+    if len(costs) == 1:
+        return costs[0] >= _LONG_FORMULA
+    # A chain of many exps and logs waits on its own latency, which separate loops overlap.
+    functions = [cost for cost in costs if cost >= _FUNCTION]
+    return len(functions) <= 3 or 2 * sum(functions) <= sum(costs)
 
 
 def compile_later(
