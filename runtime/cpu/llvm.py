@@ -91,7 +91,7 @@ def _gains_as_one_loop(costs: list[int]) -> bool:
         return costs[0] >= _LONG_FORMULA
     # A chain of many exps and logs waits on its own latency, which separate loops overlap.
     functions = [cost for cost in costs if cost >= _FUNCTION]
-    return len(functions) <= 3 or 2 * sum(functions) <= sum(costs)
+    return len(functions) <= 3 or sum(functions) <= 0.6 * sum(costs)
 
 
 def compile_later(
