@@ -1,6 +1,6 @@
 """Embeds sentences with MiniLM, and shows that neither batch nor threads change a bit.
 
-It needs `pip install huggingface_hub tokenizers`, and downloads 90 MB on its first run.
+It needs `pip install huggingface_hub "tokenizers>=1"`, and downloads 90 MB on its first run.
 """
 
 import numpy as np
@@ -17,8 +17,7 @@ SENTENCES = [
 ]
 
 model = nnc.load(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
-tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-tokenizer.enable_padding(length=16)
+tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
 
 
 @nnc.jit

@@ -15,12 +15,21 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def test_minilm_matches_onnx_runtime_and_keeps_its_bits_in_any_batch():
-    import onnxruntime
+@pytest.fixture(scope="module")
+def minilm():
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    model, session = nnc.load(path), onnxruntime.InferenceSession(path)
+    try:
+        return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except LocalEntryNotFoundError:
+        pytest.skip("Hugging Face cannot be reached")
+
+
+def test_minilm_matches_onnx_runtime_and_keeps_its_bits_in_any_batch(minilm):
+    import onnxruntime
+
+    model, session = nnc.load(minilm), onnxruntime.InferenceSession(minilm)
     for batch, length in [(1, 1), (3, 17), (2, 70)]:
         ids = np.random.default_rng(length).integers(1000, 30000, (batch, length))
         mask = (np.arange(length) <= length - 1 - np.arange(batch)[:, None]).astype("int64")
@@ -31,7 +40,7 @@ def test_minilm_matches_onnx_runtime_and_keeps_its_bits_in_any_batch():
         assert_same_bits(last, ours[-1:])
 
 
-def test_the_example_embeds_sentences():
+def test_the_example_embeds_sentences(minilm):
     lines = run_interpreter(Path(__file__).parents[2] / "examples/embed_sentences.py").splitlines()
     itself, similar, unrelated = (float(line.split()[0]) for line in lines[:3])
     assert itself > similar > 0.5 > unrelated
