@@ -11,12 +11,13 @@ from .cpu.threads import get_threads
 def info() -> dict[str, Any]:
     """The CPU level in use and those available, the threads, the buffer cache, and LLVM's state."""
     cached, limit = cache_usage()
+    llvm_setting = llvm.setting()  # a wrong one is refused, with llvmlite or without
     return {
         "cpu_level": CPU.level,
         "cpu_levels": list(supported_levels()),
         "threads": get_threads(),
         "cache_bytes": cached,
         "cache_limit_bytes": limit,
-        "llvm": llvm.setting() if llvm.is_installed() else "not installed",
+        "llvm": llvm_setting if llvm.is_installed() else "not installed",
         "llvm_loops": llvm.loop_count(),
     }
