@@ -54,7 +54,7 @@ def arity_of_names(names: Iterable[str], slots: Slots) -> int:
 
 
 def _is_number(text: str) -> bool:
-    return bool(re.match(r"\s*[-+]?\d", text))
+    return text.lstrip().removeprefix("-").removeprefix("+")[:1].isdecimal()
 
 
 def _refuse_bare_binary(text: str, slot_count: int) -> None:
