@@ -48,7 +48,8 @@ def _whole_power(a: Scalar, b: Scalar) -> Scalar:
 
 
 def _exact_power(xp: Any, a: Any, b: Any) -> Any:
-    if getattr(getattr(a, "dtype", None), "kind", "f") != "i":
+    kinds = [getattr(getattr(x, "dtype", None), "kind", "f") for x in (a, b)]
+    if "i" not in kinds or not {*kinds} <= {*"iub"}:
         return xp.power(a, b)
     return xp.where(b < 0, xp.where(abs(a) == 1, xp.power(a, b & 1), 0), xp.power(a, b * (b > 0)))
 

@@ -39,8 +39,10 @@ def _attention_spec(inputs: SlotSpecs, _: SlotSpecs, **__: Any) -> list[TensorSp
 def _plain_attention(xp: Any, slots: Any, scale: float | None, is_causal: bool) -> list[Any]:
     q, k, v, mask = slots
     scores = q @ k.swapaxes(-1, -2) * (q.shape[-1] ** -0.5 if scale is None else scale)
-    weights = xp.exp(scores + (0 if mask is None else mask))
-    weights = xp.tril(weights) if is_causal else weights
+    scores = scores + (0 if mask is None else mask)
+    if is_causal:
+        scores = xp.where(xp.tril(xp.ones_like(scores)) > 0, scores, -xp.inf)
+    weights = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
     return [weights / xp.sum(weights, axis=-1, keepdims=True) @ v]
 
 
